@@ -3,6 +3,9 @@ BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --system-certs --python $(BIN)/python -c constraints.txt
 PROTOC := PATH="$(CURDIR)/$(BIN):$$PATH" python -m grpc_tools.protoc -I protos
 OPTIONS := $(if $(DATA),--data "$(DATA)") $(ARGS)
+REQUIRE_PYTHON := import sys; found = sys.version_info[:2]; (3, 11) <= found < (3, 15) or sys.exit( \
+	"wherenext needs Python 3.11 to 3.14, and $(PYTHON) is %d.%d. " % found + \
+	"Name another, as in: make $(or $(MAKECMDGOALS),demo) PYTHON=python3.13")
 
 .PHONY: demo up test lint protos constraints bench gpu-check chaos soak
 
@@ -37,15 +40,19 @@ protos: .venv/.installed-dev
 	$(PROTOC) --grpc_python_out=protos --mypy_grpc_out=quiet:protos \
 		protos/wherenext/v1/events.proto protos/wherenext/v1/recommender.proto
 
-constraints: $(BIN)/uv
+constraints: .venv/.created
 	$(BIN)/uv pip compile --system-certs --quiet --universal --python-version 3.11 --all-extras \
 		--no-header --no-annotate pyproject.toml -o constraints.txt
 
-$(BIN)/uv:
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet 'uv>=0.14,<0.15'
+# Checks the version before it makes .venv, and replaces a .venv that another version left.
+.venv/.created:
+	@$(BIN)/python -c '$(REQUIRE_PYTHON)' 2>/dev/null || \
+		{ $(PYTHON) -c '$(REQUIRE_PYTHON)' && $(PYTHON) -m venv --clear .venv; }
+	$(BIN)/python -m ensurepip >/dev/null
+	$(BIN)/python -m pip install --quiet 'uv>=0.14,<0.15'
+	@touch $@
 
-.venv/.installed: pyproject.toml constraints.txt | $(BIN)/uv
+.venv/.installed: pyproject.toml constraints.txt | .venv/.created
 	$(INSTALL) -e '.[train]'
 	@touch $@
 

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import rattler
@@ -61,7 +62,9 @@ class Programs:
             if not (prefix / ".complete").exists():
                 say(f"Fetching {spec} from conda-forge into {self._cache}")
                 try:
-                    asyncio.run(self._install(spec, prefix))
+                    # On its own thread, because the caller's may be running an event loop.
+                    with ThreadPoolExecutor(1) as thread:
+                        thread.submit(asyncio.run, self._install(spec, prefix)).result()
                 except Exception as error:  # rattler's errors share no base class
                     raise WherenextError(f"could not fetch {spec}: {error}") from error
                 (prefix / ".complete").touch()
