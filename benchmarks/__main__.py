@@ -12,10 +12,10 @@ import uvloop
 
 from benchmarks import driver, ingestion, large, serving
 from benchmarks.rig import OTHER_CORE, Rig
-from wherenext.cli.launch import prepare, with_own_home
-from wherenext.data import city
-from wherenext.local.processes import Processes
+from wherenext.datasets import synthetic
+from wherenext.local.launch import prepare, with_own_home
 from wherenext.local.servers import Servers
+from wherenext.process.supervisor import Processes
 from wherenext.settings import Settings
 
 
@@ -51,7 +51,7 @@ async def run(settings, processes, data, seconds, parts):
         shutil.rmtree(settings.home / state, ignore_errors=True)
     servers = Servers(settings, processes)
     await servers.start()
-    rig = Rig(servers.settings, processes, data or settings.home / city.NAME, dataset, seconds)
+    rig = Rig(servers.settings, processes, data or settings.home / synthetic.NAME, dataset, seconds)
     rig.settings = rig.on_new_ports()
     await ingestion.load_rate(rig)
     for pid in (processes.pid("kafka"), processes.pid("valkey"), os.getpid()):

@@ -16,21 +16,28 @@ import typer
 
 from benchmarks import world
 from benchmarks.world_questions import catalogue_of, questions_of
-from wherenext import clock
-from wherenext.data import city
-from wherenext.data.folder import read_folder
-from wherenext.local.processes import WHERENEXT
-from wherenext.model_store import ModelStore
-from wherenext.recommend.candidates import Candidates
-from wherenext.recommend.inputs import place_facts
-from wherenext.recommend.ranker import Ranker
-from wherenext.runtime import PROVIDERS, OnnxNetwork, ResidentNetwork, open_session, require_device
-from wherenext.suggest.book import PhraseBook
-from wherenext.suggest.inputs import Search, phrase_facts
-from wherenext.suggest.ranker import PhraseRanker
-from wherenext.trail import Trail
-from wherenext.whereabouts import padded
-from wherenext.window import Window, parse_window
+from wherenext.common import clock
+from wherenext.datasets import synthetic
+from wherenext.datasets.folder import read_folder
+from wherenext.domain.query_location import padded
+from wherenext.domain.window import Window, parse_window
+from wherenext.process.supervisor import WHERENEXT
+from wherenext.ranking.history import Trail
+from wherenext.ranking.onnx import (
+    PROVIDERS,
+    OnnxNetwork,
+    ResidentNetwork,
+    open_session,
+    require_device,
+)
+from wherenext.ranking.recommend.candidates import Candidates
+from wherenext.ranking.recommend.inputs import place_facts
+from wherenext.ranking.recommend.ranker import Ranker
+from wherenext.ranking.suggest.catalogue import PhraseBook
+from wherenext.ranking.suggest.inputs import phrase_facts
+from wherenext.ranking.suggest.ranker import PhraseRanker
+from wherenext.ranking.suggest.request import Search
+from wherenext.registry.model_store import ModelStore
 
 _SHAPE_VALUES = 8  # ONNX Runtime works out shapes on the CPU by design, since the host needs them
 
@@ -44,8 +51,8 @@ def main(
 ):
     """Trains unless the home has models. Without data: the generated city."""
     require_device(device)
-    if data is None and not (data := home / city.NAME).exists():
-        city.write_city(data, end=clock.now())
+    if data is None and not (data := home / synthetic.NAME).exists():
+        synthetic.write_city(data, end=clock.now())
     dataset, store = read_folder(data), ModelStore(home / "models")
     if not store.deployment("suggest").live:
         subprocess.run([*WHERENEXT, "train", "--data", data, "--home", home], check=True)

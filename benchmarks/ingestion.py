@@ -17,21 +17,23 @@ from valkey import Valkey
 from benchmarks import driver
 from benchmarks.peers import ROOT, environment_of
 from benchmarks.rig import OTHER_CORE, SERVER_CORE
-from wherenext import clock, store
-from wherenext.channels import open_channel, remote_handler
-from wherenext.cli.tables import print_table
-from wherenext.data.dataset import count_events
-from wherenext.data.load import load
-from wherenext.log import Topic
-from wherenext.log.cluster import topic_name
-from wherenext.log.kafka import KafkaLog
-from wherenext.log.topics import create_topics
-from wherenext.records import pack
-from wherenext.store.valkey import ValkeyStore
+from wherenext.common import clock
+from wherenext.common.console import print_table
+from wherenext.datasets.dataset import count_events
+from wherenext.datasets.publish import load
+from wherenext.domain.keys import CHECK_INS_PREFIX
+from wherenext.domain.window import WINDOW_SIZE, Window, user_hash
+from wherenext.storage.log import Topic
+from wherenext.storage.log.kafka import KafkaLog
+from wherenext.storage.log.kafka_config import topic_name
+from wherenext.storage.log.topics import create_topics
+from wherenext.storage.records import pack
+from wherenext.storage.store import Write
+from wherenext.storage.store.valkey import ValkeyStore
+from wherenext.transport.grpc_client import open_channel, remote_handler
 from wherenext.v1.events_pb2 import PublishRequest
 from wherenext.v1.recommender_pb2 import RecommendRequest
 from wherenext.v1.resources_pb2 import CheckIn
-from wherenext.window import WINDOW_SIZE, Window, user_hash
 
 BOTH_CORES = (SERVER_CORE, OTHER_CORE)
 
@@ -161,7 +163,7 @@ async def store_size(rig):
         random.Random(0),
         [],
     )
-    keys = [store.CHECK_INS + user_hash(str(number)) for number in range(1_010_000)]
+    keys = [CHECK_INS_PREFIX + user_hash(str(number)) for number in range(1_010_000)]
     with closing(Valkey.from_url(settings.valkey_url.get_secret_value())) as server:
         server.config_set("appendonly", "no")
         async with aclosing(ValkeyStore(settings)) as state:
@@ -173,7 +175,7 @@ async def store_size(rig):
                 before = server.info("memory")["used_memory"]
                 for at in range(start, stop if values else start, 5000):
                     writes = zip(keys[at : at + 5000], itertools.cycle(values))
-                    await state.swap([store.Write(key, None, value) for key, value in writes])
+                    await state.swap([Write(key, None, value) for key, value in writes])
                 size = (server.info("memory")["used_memory"] - before) / (stop - start)
                 times = []
                 for asked in [chance.choices(keys[:stop], k=16) for _ in range(3000)]:

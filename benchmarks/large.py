@@ -10,23 +10,26 @@ import psutil
 
 from benchmarks import world
 from benchmarks.workloads import workloads
-from wherenext import clock, crowd, store
-from wherenext.catalogue import Catalogue
-from wherenext.channels import open_channel, remote_handler
-from wherenext.data.dataset import Dataset
-from wherenext.deployment import Decision
-from wherenext.log.topics import create_topics
-from wherenext.model_store import ModelStore
-from wherenext.places import parse_place, place_key
-from wherenext.recommend.candidates import Candidates
-from wherenext.recommend.question import Question, place_trail
-from wherenext.recommend.ranker import Ranker
-from wherenext.runtime import OnnxNetwork
-from wherenext.store.valkey import ValkeyStore
+from wherenext.common import clock
+from wherenext.datasets.dataset import Dataset
+from wherenext.domain import distinct_users
+from wherenext.domain.keys import CHECK_INS_PREFIX, QUERIES_PREFIX
+from wherenext.domain.places import parse_place, place_key
+from wherenext.domain.query_location import pack
+from wherenext.domain.window import Window, parse_window, user_hash
+from wherenext.ranking.catalogue import Catalogue
+from wherenext.ranking.onnx import OnnxNetwork
+from wherenext.ranking.recommend.candidates import Candidates
+from wherenext.ranking.recommend.ranker import Ranker
+from wherenext.ranking.recommend.request import Question, place_trail
+from wherenext.registry.deployment import Decision
+from wherenext.registry.model_store import ModelStore
+from wherenext.storage.log.topics import create_topics
+from wherenext.storage.store import Write
+from wherenext.storage.store.valkey import ValkeyStore
+from wherenext.transport.grpc_client import open_channel, remote_handler
 from wherenext.v1.recommender_pb2 import RecommendRequest
 from wherenext.v1.resources_pb2 import Location
-from wherenext.whereabouts import pack
-from wherenext.window import Window, parse_window, user_hash
 
 _TIMED = ("Recommend", "Recommend with filters", "Suggest, prefix 0", "Suggest, prefix 3")
 _COMPARED = 300
@@ -94,9 +97,9 @@ async def _fill_store(rig, settings, copies):
             for entry, place in zip(stored, world.copied_places(real.places, copy), strict=True):
                 entry.place.CopyFrom(place)
                 writes.append(
-                    store.Write(place_key(place.place_id), None, entry.SerializeToString(), True)
+                    Write(place_key(place.place_id), None, entry.SerializeToString(), True)
                 )
-                catalogue.put(place, crowd.size(entry.crowd))
+                catalogue.put(place, distinct_users.size(entry.crowd))
             await state.swap(writes)
             sample += chance.sample(catalogue.places[-len(stored) :], 20)
             here, there = real.places[-1].location, place.location
@@ -107,11 +110,11 @@ async def _fill_store(rig, settings, copies):
         queries = {
             u: [_moved(e, *shifts[homes[u]]) for e in q[-200:]] for u, q in real.queries.items()
         }
-        for kind, by_user in ((store.CHECK_INS, check_ins), (store.QUERIES, queries)):
+        for kind, by_user in ((CHECK_INS_PREFIX, check_ins), (QUERIES_PREFIX, queries)):
             windows = (
                 (user_hash(user), Window().merged(e).encode()) for user, e in by_user.items()
             )
-            await state.swap([store.Write(kind + user, None, value) for user, value in windows])
+            await state.swap([Write(kind + user, None, value) for user, value in windows])
     return Dataset(real.name, check_ins, queries, sample, []), catalogue
 
 

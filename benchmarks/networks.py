@@ -11,16 +11,16 @@ import typer
 from benchmarks import world
 from benchmarks.peers.plain_paper import PlainPaper
 from benchmarks.world_questions import catalogue_of, questions_of
-from wherenext.cli.tables import print_table
-from wherenext.data.folder import read_folder
-from wherenext.models.fit import fit
-from wherenext.models.splits import TRAIN, Split
+from wherenext.common.console import print_table
+from wherenext.datasets.folder import read_folder
+from wherenext.models.data.timeline import TRAIN, Split
 from wherenext.models.tasks import recipe_and_task
-from wherenext.models.training import exported
-from wherenext.recommend.candidates import Candidates
-from wherenext.recommend.ranker import Ranker
-from wherenext.runtime import OnnxNetwork
-from wherenext.vocabulary import Vocabulary
+from wherenext.models.training.loop import fit
+from wherenext.models.training.pipeline import exported
+from wherenext.ranking.onnx import OnnxNetwork
+from wherenext.ranking.recommend.candidates import Candidates
+from wherenext.ranking.recommend.ranker import Ranker
+from wherenext.ranking.vocabulary import Vocabulary
 
 _STEPS = 60
 

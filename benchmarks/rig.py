@@ -9,10 +9,10 @@ import aiohttp
 from google.protobuf.json_format import MessageToJson
 
 from benchmarks import driver
-from wherenext.api import METHODS, response_type
-from wherenext.channels import open_channel
-from wherenext.cli.tables import print_table
-from wherenext.local.processes import WHERENEXT, free_ports
+from wherenext.common.console import print_table
+from wherenext.process.supervisor import WHERENEXT, free_ports
+from wherenext.transport.api import METHODS, response_type
+from wherenext.transport.grpc_client import open_channel
 
 SERVER_CORE, OTHER_CORE = sorted(os.sched_getaffinity(0))[:2]
 _HTTP = {

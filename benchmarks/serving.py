@@ -8,9 +8,9 @@ import shutil
 from benchmarks.peers import ROOT, environment_of
 from benchmarks.rig import OTHER_CORE, SERVER_CORE
 from benchmarks.workloads import is_full_list, publish_workload, workloads
-from wherenext.channels import open_channel, remote_handler
-from wherenext.data.load import load
-from wherenext.local.processes import WHERENEXT
+from wherenext.datasets.publish import load
+from wherenext.process.supervisor import WHERENEXT
+from wherenext.transport.grpc_client import open_channel, remote_handler
 from wherenext.v1.recommender_pb2 import RecommendResponse
 
 _EVERYDAY = ("Recommend", "Suggest, prefix 3")

@@ -13,26 +13,26 @@ from pathlib import Path
 import numpy as np
 import typer
 
-from wherenext import clock
-from wherenext.cli.tables import print_table
-from wherenext.local.processes import WHERENEXT, Processes
+from wherenext.common import clock
+from wherenext.common.console import print_table
 from wherenext.local.servers import Servers
-from wherenext.log.kafka import KafkaLog
-from wherenext.log.topics import create_topics
-from wherenext.records import pack
+from wherenext.process.supervisor import WHERENEXT, Processes
 from wherenext.settings import Settings
+from wherenext.storage.log.kafka import KafkaLog
+from wherenext.storage.log.topics import create_topics
+from wherenext.storage.records import pack
 from wherenext.v1.resources_pb2 import CheckIn, Location, Place
 
 CITIES, PLACES_A_CHECK_IN = 60, 122_000 / 3_300_000  # the paper's Gowalla
 PREPARE = """
 import time
-from wherenext.archive import Archive
-from wherenext.models.place_task import PlaceTask
-from wherenext.models.splits import Split
+from wherenext.models.data.timeline import Split
+from wherenext.models.recommend.task import PlaceTask
+from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.settings import Settings
+from wherenext.storage.archive import Archive
 from wherenext.trainer.erasure import Floors
 from wherenext.trainer.training_set import read_training_set
-from wherenext.vocabulary import Vocabulary
 started = time.perf_counter()
 dataset = read_training_set(Archive(Settings().archive), Floors({}, 0), 10**9)
 events = len(PlaceTask(dataset, Split(), Vocabulary({})).history.events)

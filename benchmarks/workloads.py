@@ -4,7 +4,7 @@ import random
 from collections import Counter
 from typing import NamedTuple
 
-from wherenext import clock
+from wherenext.common import clock
 from wherenext.v1 import recommender_pb2 as api
 from wherenext.v1.events_pb2 import PublishRequest
 from wherenext.v1.resources_pb2 import CheckIn

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 from onnx import helper, load_from_string, numpy_helper
 
+from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.v1.resources_pb2 import Place
-from wherenext.vocabulary import Vocabulary
 
 SITES = 60
 

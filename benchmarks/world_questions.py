@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 
 from benchmarks import world
-from wherenext import clock
-from wherenext.recommend.question import Question, place_trail
-from wherenext.window import Window, parse_window, user_hash
+from wherenext.common import clock
+from wherenext.domain.window import Window, parse_window, user_hash
+from wherenext.ranking.recommend.request import Question, place_trail
 
 
 def catalogue_of(dataset, copies=1):

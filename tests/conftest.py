@@ -9,14 +9,14 @@ from hypothesis import settings as hypothesis_settings
 
 from tests.special_servers import secured_servers, valkey_cluster_of_three
 from tests.support import NOW, running_embedded
-from wherenext import clock
-from wherenext.data.city import write_city
-from wherenext.data.folder import read_folder
-from wherenext.local.processes import Processes
+from wherenext.common import clock
+from wherenext.datasets.folder import read_folder
+from wherenext.datasets.synthetic import write_city
 from wherenext.local.servers import Servers
-from wherenext.log.topics import create_topics
-from wherenext.model_store import ModelStore
+from wherenext.process.supervisor import Processes
+from wherenext.registry.model_store import ModelStore
 from wherenext.settings import Settings
+from wherenext.storage.log.topics import create_topics
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from wherenext.local.processes import free_ports
-from wherenext.local.programs import Programs
+from wherenext.local.downloads import Programs
+from wherenext.process.supervisor import free_ports
 from wherenext.settings import Settings
 
 ROOT = Path(__file__).parents[1]

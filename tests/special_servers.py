@@ -25,12 +25,12 @@ from tests.support import (
     WITH_SECRET,
     eventually,
 )
-from wherenext.local.processes import Processes, free_ports
-from wherenext.local.programs import Programs
+from wherenext.local.downloads import Programs
 from wherenext.local.servers import Servers
-from wherenext.log import cluster
-from wherenext.log.topics import create_topics
+from wherenext.process.supervisor import Processes, free_ports
 from wherenext.settings import Settings
+from wherenext.storage.log import kafka_config
+from wherenext.storage.log.topics import create_topics
 
 KAFKA_PASSWORD = "kafka-password-4711"
 _PROTOCOLS = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL"
@@ -112,7 +112,7 @@ def _grant_what_the_manual_lists(settings):
         )
         for kind, name in (*rights, (ResourceType.GROUP, "READ"))
     ]
-    with closing(KafkaAdminClient(**cluster.client_options(settings))) as admin:
+    with closing(KafkaAdminClient(**kafka_config.client_options(settings))) as admin:
         admin.create_acls(acls)
         admin.alter_user_scram_credentials(
             [

@@ -3,8 +3,8 @@
 from contextlib import asynccontextmanager
 
 from tests.support import connected, eventually
-from wherenext.local.processes import WHERENEXT, Processes, free_ports
-from wherenext.log.kafka import KafkaLog
+from wherenext.process.supervisor import WHERENEXT, Processes, free_ports
+from wherenext.storage.log.kafka import KafkaLog
 
 
 @asynccontextmanager

@@ -12,16 +12,16 @@ import aiohttp
 import jwt
 from google.protobuf.json_format import MessageToDict, ParseDict
 
-from wherenext import clock
-from wherenext.api import request_type, response_type
-from wherenext.channels import bearer, open_channel, remote_handler
-from wherenext.cli.embedded import embedded
-from wherenext.cli.welcome import tour_of
-from wherenext.data.load import load
+from wherenext.common import clock
+from wherenext.datasets.publish import load
 from wherenext.errors import BY_CODE, WherenextError
 from wherenext.gateway.map_page import Tour
-from wherenext.local.processes import free_ports
+from wherenext.local.embedded import embedded
+from wherenext.local.welcome import tour_of
+from wherenext.process.supervisor import free_ports
 from wherenext.settings import Settings
+from wherenext.transport.api import request_type, response_type
+from wherenext.transport.grpc_client import bearer, open_channel, remote_handler
 from wherenext.v1.resources_pb2 import CheckIn, Location, Place, Query
 
 NOW = 1_750_000_000 * clock.SECOND  # Sunday 15 June 2025, 15:06 UTC

@@ -30,13 +30,13 @@ from tests.support import (
     running_embedded,
     token_of,
 )
-from wherenext.access import gate, identity
-from wherenext.access.gate import Gate
-from wherenext.api import METHODS
-from wherenext.channels import bearer
 from wherenext.client import Client
 from wherenext.errors import Exhausted, Forbidden, Unauthenticated, Unavailable, WherenextError
 from wherenext.settings import Settings
+from wherenext.transport.access import admission, auth
+from wherenext.transport.access.admission import Gate
+from wherenext.transport.api import METHODS
+from wherenext.transport.grpc_client import bearer
 from wherenext.v1.recommender_pb2 import RecommendRequest
 
 
@@ -182,7 +182,7 @@ async def test_keys_come_from_a_jwks_url_and_follow_its_rotation(tmp_path, monke
     ):
         old, new = (token_of("ada", keys[kid], "ES256", kid) for kid in keys)
         with monkeypatch.context() as patch:
-            patch.setattr(identity, "_KEYS_PAUSE_SECONDS", 0)
+            patch.setattr(auth, "_KEYS_PAUSE_SECONDS", 0)
             with pytest.raises(Unavailable, match="JWKS"):
                 await ask(old)
             published.append("old")
@@ -196,7 +196,7 @@ async def test_keys_come_from_a_jwks_url_and_follow_its_rotation(tmp_path, monke
             with pytest.raises(Unauthenticated):
                 await ask(forged)
         assert len(fetches) == 1
-        monkeypatch.setattr(identity, "_KEYS_PAUSE_SECONDS", 0)
+        monkeypatch.setattr(auth, "_KEYS_PAUSE_SECONDS", 0)
         published[:] = ["new"]
         await ask(new)
         with pytest.raises(Unauthenticated):
@@ -266,8 +266,8 @@ async def test_calls_past_the_limits_are_refused_at_once_and_failures_say_nothin
 
     door, admitted = Gate(Settings(**WITH_SECRET), {"Recommend": slow}), []
     for token, most, message in (
-        (ada, gate.MOST_CALLS_A_USER, "under way"),
-        (SERVICE_KEY, gate.MOST_CALLS_AT_ONCE, "overloaded"),
+        (ada, admission.MOST_CALLS_A_USER, "under way"),
+        (SERVICE_KEY, admission.MOST_CALLS_AT_ONCE, "overloaded"),
     ):
         admitted += [asyncio.create_task(call(1, token)) for _ in range(most - len(admitted))]
         await asyncio.sleep(0)

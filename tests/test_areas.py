@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import MADRID, place
-from wherenext import geo
-from wherenext.areas import Areas
-from wherenext.catalogue import Catalogue
-from wherenext.ranking import FAR_KM
-from wherenext.suggest.book import UNKNOWN_KM, PhraseBook
-from wherenext.text import NO_MATCH, match
+from wherenext.common import geo
+from wherenext.domain.text import NO_MATCH, match
+from wherenext.ranking.base import FAR_KM
+from wherenext.ranking.catalogue import Catalogue
+from wherenext.ranking.spatial_index import Areas
+from wherenext.ranking.suggest.catalogue import UNKNOWN_KM, PhraseBook
 from wherenext.v1.resources_pb2 import Location
 
 NAMES = ["Sol", "Sol Bar", "Bar Sol", "Luna", "Bar Luna", "Solar"]

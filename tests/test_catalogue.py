@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import MADRID, NOW, TOKYO, at, north_of, place
-from wherenext import clock, geo
-from wherenext.data.dataset import Dataset
-from wherenext.places import apply_update, is_home, parse_place
+from wherenext.common import clock, geo
+from wherenext.datasets.dataset import Dataset
+from wherenext.domain.places import apply_update, is_home, parse_place
+from wherenext.domain.weather import CONDITIONS, cell_at
 from wherenext.v1.resources_pb2 import Place, WeatherObservation
-from wherenext.weather import CONDITIONS, cell_at
 
 ZONES = clock.Zones()
 CITIES = {

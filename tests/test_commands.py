@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from tests.programs import ROOT, fetched, run, serving
-from wherenext.local.processes import WHERENEXT, free_ports
+from wherenext.process.supervisor import WHERENEXT, free_ports
 
 
 def top_places(address, user="user-1"):

@@ -7,12 +7,12 @@ import pytest
 from pyarrow import parquet
 from typer.testing import CliRunner
 
-from wherenext import clock
-from wherenext.channels import remote_handler
 from wherenext.cli.main import app
-from wherenext.data.folder import read_folder
-from wherenext.data.load import load
-from wherenext.window import Event
+from wherenext.common import clock
+from wherenext.datasets.folder import read_folder
+from wherenext.datasets.publish import load
+from wherenext.domain.window import Event
+from wherenext.transport.grpc_client import remote_handler
 
 NOON = datetime(2012, 4, 3, 12, tzinfo=UTC)
 EXPECTED = {"007": [Event(clock.from_datetime(NOON), "café")]}

@@ -16,10 +16,10 @@ import yaml
 
 from tests.programs import ROOT, fetched, run
 from tests.support import SERVICE_KEY, eventually
-from wherenext.access.gate import require_authentication
 from wherenext.errors import WherenextError
-from wherenext.local.processes import Processes, free_ports
+from wherenext.process.supervisor import Processes, free_ports
 from wherenext.settings import Settings
+from wherenext.transport.access.admission import require_authentication
 
 OVERLAYS = ["trial", "production", "gpu"]
 BIN = Path(sys.executable).parent
@@ -242,9 +242,9 @@ def test_each_images_dependencies_install_from_what_it_copies(tmp_path, target, 
     assert has in names and lacks not in names
 
     modules = (
-        "wherenext.models.training"
+        "wherenext.models.training.pipeline"
         if target == "trainer"
-        else "wherenext.cli.stack, wherenext.scoring.service"
+        else "wherenext.local.stack, wherenext.scoring.service"
     )
     check = (
         f"import s3fs, {modules}, wherenext.local.prometheus as p; print(p.ALERT_RULES.read_text())"

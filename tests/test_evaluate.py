@@ -5,19 +5,19 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from wherenext import clock
 from wherenext.cli.main import app
-from wherenext.data.folder import read_folder
+from wherenext.common import clock
+from wherenext.datasets.folder import read_folder
+from wherenext.domain.window import Event
 from wherenext.errors import InvalidInput, WherenextError
-from wherenext.models.baselines import Popular
-from wherenext.models.caran_paper import PaperConfig, printed_loss
-from wherenext.models.evaluate import evaluate
-from wherenext.models.metrics import METRICS, MISS, estimate, rank_among
-from wherenext.models.place_task import PlaceTask
-from wherenext.models.splits import TEST, TRAIN, VALIDATION, Split, Timeline
-from wherenext.models.task import parse_recipe, variants
-from wherenext.vocabulary import Vocabulary
-from wherenext.window import Event
+from wherenext.models.data.timeline import TEST, TRAIN, VALIDATION, Split, Timeline
+from wherenext.models.evaluation.evaluate import evaluate
+from wherenext.models.recommend.baselines import Popular
+from wherenext.models.recommend.caran_paper import PaperConfig, printed_loss
+from wherenext.models.recommend.task import PlaceTask
+from wherenext.models.training.metrics import METRICS, MISS, estimate, rank_among
+from wherenext.models.training.task import parse_recipe, variants
+from wherenext.ranking.vocabulary import Vocabulary
 
 NOTHING = np.zeros(0, np.int64)
 

@@ -11,8 +11,8 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 from tests.support import MADRID, at, check_in, crowd_at, ids, place, query, running_embedded
-from wherenext import clock
 from wherenext.client import Client
+from wherenext.common import clock
 from wherenext.errors import InvalidInput
 from wherenext.v1.resources_pb2 import CheckIn, Location, Place, Route, WeatherObservation
 

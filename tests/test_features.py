@@ -3,14 +3,15 @@
 import pytest
 
 from tests.support import NOW, check_in
-from wherenext import crowd, store
+from wherenext.domain import distinct_users
+from wherenext.domain.keys import CHECK_INS_PREFIX, PLACE_PREFIX
+from wherenext.domain.places import parse_place
+from wherenext.domain.window import Window, user_hash
 from wherenext.errors import Unavailable
-from wherenext.features.state import Features
-from wherenext.log import Logged, Topic
-from wherenext.places import parse_place
-from wherenext.store.sqlite import SqliteStore
+from wherenext.features.processor import Features
+from wherenext.storage.log import Logged, Topic
+from wherenext.storage.store.sqlite import SqliteStore
 from wherenext.v1.records_pb2 import Record
-from wherenext.window import Window, user_hash
 
 
 class Interrupted(SqliteStore):
@@ -30,8 +31,8 @@ def batch(*check_ins):
 
 
 async def state_of(opened):
-    window, cafe = await opened.read([store.CHECK_INS + user_hash("ada"), store.PLACE + b"cafe"])
-    return [event.subject for event in Window.decode(window).events], crowd.size(
+    window, cafe = await opened.read([CHECK_INS_PREFIX + user_hash("ada"), PLACE_PREFIX + b"cafe"])
+    return [event.subject for event in Window.decode(window).events], distinct_users.size(
         parse_place(cafe).crowd
     )
 

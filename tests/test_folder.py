@@ -5,15 +5,15 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from tests.support import NOW
-from wherenext import clock
-from wherenext.channels import remote_handler
-from wherenext.data.cells import parse_time
-from wherenext.data.city import write_city
-from wherenext.data.folder import read_folder
-from wherenext.data.load import load
+from wherenext.common import clock
+from wherenext.datasets.folder import read_folder
+from wherenext.datasets.publish import load
+from wherenext.datasets.readers.values import parse_time
+from wherenext.datasets.synthetic import write_city
+from wherenext.domain.window import Event
 from wherenext.errors import InvalidInput
+from wherenext.transport.grpc_client import remote_handler
 from wherenext.v1.resources_pb2 import Place
-from wherenext.window import Event
 
 NOON = 1_333_454_400 * clock.SECOND  # 2012-04-03T12:00:00Z
 CLEAN = "user_id,place_id,time\n007,café,2012-04-03T12:00:00Z\n"

@@ -13,10 +13,10 @@ import pytest
 from google.protobuf.json_format import MessageToDict
 
 from tests.support import MADRID, at, check_in, ids, query, running_embedded
-from wherenext.archive import Archive
+from wherenext.domain.window import user_hash
+from wherenext.storage.archive import Archive
 from wherenext.trainer.erasure import Floors
 from wherenext.trainer.training_set import read_training_set
-from wherenext.window import user_hash
 
 
 @pytest.fixture

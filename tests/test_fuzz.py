@@ -11,18 +11,18 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import DecodeError
 
 from tests.support import MADRID, NOW, WITH_SECRET, at, check_in, place, query, token_of
-from wherenext.access.identity import Identities
-from wherenext.api import METHODS, request_type
-from wherenext.archive import SCHEMAS, as_contents, as_table
-from wherenext.dead_letters import replay_letters
 from wherenext.errors import InvalidInput, Unauthenticated
-from wherenext.features.state import Features
-from wherenext.gateway import bodies
-from wherenext.log import INPUT_TOPICS, Logged
-from wherenext.log.sqlite import SqliteLog
-from wherenext.records import TOPIC_OF, unpack
+from wherenext.features.processor import Features
+from wherenext.gateway import json_codec
 from wherenext.settings import Settings
-from wherenext.store.sqlite import SqliteStore
+from wherenext.storage.archive import SCHEMAS, as_contents, as_table
+from wherenext.storage.dead_letters import replay_letters
+from wherenext.storage.log import INPUT_TOPICS, Logged
+from wherenext.storage.log.sqlite import SqliteLog
+from wherenext.storage.records import TOPIC_OF, unpack
+from wherenext.storage.store.sqlite import SqliteStore
+from wherenext.transport.access.auth import Identities
+from wherenext.transport.api import METHODS, request_type
 from wherenext.v1.records_pb2 import Record
 
 ROUNDS = int(os.environ.get("WHERENEXT_FUZZ_ROUNDS", 300))
@@ -172,7 +172,7 @@ def test_no_json_body_crashes_the_gateway():
             fields = MessageToDict(filled(kind(), chance))
         with suppress(InvalidInput):
             body = mutated(json.dumps(spoilt(fields)).encode(), chance)
-            message, malformed = bodies.parse(bodies.read_object(body), kind)
+            message, malformed = json_codec.parse(json_codec.read_object(body), kind)
             message.SerializeToString(), "".join(malformed.values()).encode()
             parsed += 1
     assert ROUNDS < parsed < 10 * ROUNDS

@@ -13,22 +13,22 @@ from kafka import KafkaAdminClient, TopicPartition
 
 from tests.stack import is_ready, services
 from tests.support import NOW, check_in, eventually
-from wherenext import clock
-from wherenext.archive import Archive
-from wherenext.channels import remote_handler
-from wherenext.data.cells import parse_time
-from wherenext.data.folder import read_folder
-from wherenext.data.load import load
-from wherenext.deployment import Decision
-from wherenext.lifecycle import running
-from wherenext.local.processes import WHERENEXT
-from wherenext.log import Topic
-from wherenext.log.cluster import topic_name
-from wherenext.log.kafka import KafkaLog
-from wherenext.log.topics import create_topics
-from wherenext.model_store import ModelStore
-from wherenext.records import pack
-from wherenext.trainer.archiver import archive_once
+from wherenext.common import clock
+from wherenext.datasets.folder import read_folder
+from wherenext.datasets.publish import load
+from wherenext.datasets.readers.values import parse_time
+from wherenext.process.lifecycle import running
+from wherenext.process.supervisor import WHERENEXT
+from wherenext.registry.deployment import Decision
+from wherenext.registry.model_store import ModelStore
+from wherenext.storage.archive import Archive
+from wherenext.storage.log import Topic
+from wherenext.storage.log.kafka import KafkaLog
+from wherenext.storage.log.kafka_config import topic_name
+from wherenext.storage.log.topics import create_topics
+from wherenext.storage.records import pack
+from wherenext.trainer.archiver.job import archive_once
+from wherenext.transport.grpc_client import remote_handler
 from wherenext.v1.recommender_pb2 import SOURCE_FALLBACK
 
 

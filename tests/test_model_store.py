@@ -9,24 +9,24 @@ from moto.server import ThreadedMotoServer
 from typer.testing import CliRunner
 
 from tests.support import NOW, check_in, place, query
-from wherenext import clock
-from wherenext.archive import Archive
-from wherenext.bundle import Bundle, Manifest
 from wherenext.cli.main import app
-from wherenext.data.dataset import histories
-from wherenext.deployment import Decision
+from wherenext.common import clock
+from wherenext.datasets.dataset import histories
+from wherenext.domain.window import Event, user_hash
 from wherenext.errors import InvalidInput, UnreadableFormat
-from wherenext.files import Folder
-from wherenext.local.processes import free_ports
-from wherenext.log.sqlite import SqliteLog
-from wherenext.model_store import KEPT_BUNDLES, ModelStore
-from wherenext.records import pack
-from wherenext.trainer.archiving import archive_log
+from wherenext.process.supervisor import free_ports
+from wherenext.ranking.vocabulary import Vocabulary
+from wherenext.registry.bundle import Bundle, Manifest
+from wherenext.registry.deployment import Decision
+from wherenext.registry.model_store import KEPT_BUNDLES, ModelStore
+from wherenext.storage.archive import Archive
+from wherenext.storage.files import Folder
+from wherenext.storage.log.sqlite import SqliteLog
+from wherenext.storage.records import pack
+from wherenext.trainer.archiver.copy import archive_log
 from wherenext.trainer.erasure import Floors
 from wherenext.trainer.training_set import read_training_set
 from wherenext.v1.resources_pb2 import Place
-from wherenext.vocabulary import Vocabulary
-from wherenext.window import Event, user_hash
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ import yaml
 from tests.programs import ROOT, fetched, installed, run, serving
 from tests.support import eventually
 from wherenext.client import Client
-from wherenext.local.processes import WHERENEXT, Processes, free_ports
+from wherenext.process.supervisor import WHERENEXT, Processes, free_ports
 
 FOLDER = ROOT / "deploy" / "prometheus"
 [RULES] = (

@@ -16,18 +16,19 @@ from tests.chaos import faults
 from tests.chaos.run import run_chaos
 from tests.stack import is_ready, services, start
 from tests.support import check_in, connected, crowd_at, eventually, ids, place
-from wherenext import store
+from wherenext.domain.keys import CHECK_INS_PREFIX
+from wherenext.domain.window import user_hash
 from wherenext.errors import Unavailable, WherenextError
-from wherenext.lifecycle import when_available
-from wherenext.local.processes import WHERENEXT, Processes, free_ports
-from wherenext.log import Topic
-from wherenext.log.cluster import topic_name
+from wherenext.process.lifecycle import when_available
+from wherenext.process.supervisor import WHERENEXT, Processes, free_ports
 from wherenext.settings import Settings
-from wherenext.store.sqlite import SqliteStore
-from wherenext.store.valkey import ValkeyStore
+from wherenext.storage.log import Topic
+from wherenext.storage.log.kafka_config import topic_name
+from wherenext.storage.store import Write
+from wherenext.storage.store.sqlite import SqliteStore
+from wherenext.storage.store.valkey import ValkeyStore
 from wherenext.v1.recommender_pb2 import SOURCE_FALLBACK, SOURCE_MODEL, RecommendRequest
 from wherenext.v1.state_pb2 import StoredWindow
-from wherenext.window import user_hash
 
 LATER_FORMAT = StoredWindow(format_version=2).SerializeToString()
 
@@ -72,7 +73,7 @@ async def test_a_store_emptied_while_it_runs_is_rebuilt_and_a_gap_is_reported(st
 
 async def test_a_worker_that_cannot_apply_a_batch_stops_without_committing_it(stack_settings):
     async with aclosing(ValkeyStore(stack_settings)) as valkey:
-        await valkey.swap([store.Write(store.CHECK_INS + user_hash("ada"), None, LATER_FORMAT)])
+        await valkey.swap([Write(CHECK_INS_PREFIX + user_hash("ada"), None, LATER_FORMAT)])
     async with services(stack_settings, "gateway", "features") as (api, processes, log):
         await api.call("Publish", check_ins=[check_in("ada", "cafe")])
         with pytest.raises(WherenextError, match="upgrade wherenext"):
@@ -81,11 +82,9 @@ async def test_a_worker_that_cannot_apply_a_batch_stops_without_committing_it(st
 
 
 async def test_an_unreadable_window_costs_only_its_user_the_model(served):
-    keys = [store.CHECK_INS + user_hash(user) for user in ("user-1", "user-2")]
+    keys = [CHECK_INS_PREFIX + user_hash(user) for user in ("user-1", "user-2")]
     async with aclosing(SqliteStore(served.settings.store_file)) as state:
-        await state.swap(
-            list(map(store.Write, keys, await state.read(keys), (LATER_FORMAT, b"\xff")))
-        )
+        await state.swap(list(map(Write, keys, await state.read(keys), (LATER_FORMAT, b"\xff"))))
     requests = [RecommendRequest(user_id=f"user-{n}") for n in (1, 2, 3)]
     batch = await served.call("BatchRecommend", requests=requests)
     assert [each.source for each in batch.responses] == [SOURCE_FALLBACK] * 2 + [SOURCE_MODEL]

@@ -7,20 +7,20 @@ import pytest
 import torch
 
 from tests.support import ids, place
-from wherenext import clock
-from wherenext.model_store import ModelStore
-from wherenext.models.fit import best_device
-from wherenext.models.model import TorchNetwork
-from wherenext.models.place_task import PlaceTask
-from wherenext.models.splits import TEST, Split
-from wherenext.models.task import parse_recipe
-from wherenext.models.training import exported, train
-from wherenext.recommend.candidates import Candidates
-from wherenext.recommend.question import Question, place_trail
-from wherenext.recommend.ranker import Ranker
-from wherenext.runtime import OnnxNetwork, ResidentNetwork
-from wherenext.vocabulary import Vocabulary
-from wherenext.window import Event, Window, parse_window
+from wherenext.common import clock
+from wherenext.domain.window import Event, Window, parse_window
+from wherenext.models.data.timeline import TEST, Split
+from wherenext.models.networks.base import TorchNetwork
+from wherenext.models.recommend.task import PlaceTask
+from wherenext.models.training.loop import best_device
+from wherenext.models.training.pipeline import exported, train
+from wherenext.models.training.task import parse_recipe
+from wherenext.ranking.onnx import OnnxNetwork, ResidentNetwork
+from wherenext.ranking.recommend.candidates import Candidates
+from wherenext.ranking.recommend.ranker import Ranker
+from wherenext.ranking.recommend.request import Question, place_trail
+from wherenext.ranking.vocabulary import Vocabulary
+from wherenext.registry.model_store import ModelStore
 
 QUICK = {"caran": "caran:epochs=1,least_steps=60", "caran-paper": "caran-paper:epochs=1"}
 

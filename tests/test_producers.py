@@ -14,11 +14,11 @@ from kafka.admin import ConfigResource
 from tests.programs import ROOT, fetched, run
 from tests.stack import services
 from tests.support import SERVICE_KEY, check_in, eventually, running_embedded
-from wherenext.local.processes import WHERENEXT
-from wherenext.local.programs import Programs
-from wherenext.log import Topic
-from wherenext.log.cluster import topic_name
-from wherenext.trainer.archiver import archive_once
+from wherenext.local.downloads import Programs
+from wherenext.process.supervisor import WHERENEXT
+from wherenext.storage.log import Topic
+from wherenext.storage.log.kafka_config import topic_name
+from wherenext.trainer.archiver.job import archive_once
 from wherenext.v1.records_pb2 import Record
 
 EXAMPLES = ROOT / "examples"

@@ -7,24 +7,24 @@ import pytest
 import torch
 
 from tests.support import MADRID, NOW, query
-from wherenext import clock
-from wherenext.data.folder import read_folder
-from wherenext.model_store import ModelStore
-from wherenext.models.evaluate import evaluate
-from wherenext.models.model import TorchNetwork
-from wherenext.models.query_task import QueryTask
-from wherenext.models.splits import TEST, Split
-from wherenext.models.task import parse_recipe, variants
-from wherenext.models.training import exported, train
-from wherenext.runtime import OnnxNetwork
+from wherenext.common import clock
+from wherenext.datasets.folder import read_folder
+from wherenext.domain.text import fold
+from wherenext.domain.window import Event, Window, parse_window
+from wherenext.models.data.timeline import TEST, Split
+from wherenext.models.evaluation.evaluate import evaluate
+from wherenext.models.networks.base import TorchNetwork
+from wherenext.models.suggest.task import QueryTask
+from wherenext.models.training.pipeline import exported, train
+from wherenext.models.training.task import parse_recipe, variants
+from wherenext.ranking.onnx import OnnxNetwork
+from wherenext.ranking.suggest.inputs import build_query_context
+from wherenext.ranking.suggest.ranker import PhraseRanker
+from wherenext.ranking.vocabulary import Vocabulary
+from wherenext.registry.model_store import ModelStore
 from wherenext.scoring.requests import to_search
-from wherenext.suggest.inputs import build_query_context
-from wherenext.suggest.ranker import PhraseRanker
-from wherenext.text import fold
 from wherenext.v1.recommender_pb2 import SuggestRequest
 from wherenext.v1.resources_pb2 import Route
-from wherenext.vocabulary import Vocabulary
-from wherenext.window import Event, Window, parse_window
 
 QUICK = ":epochs=1,least_steps=60"
 # Minutes before the request.

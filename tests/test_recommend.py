@@ -16,10 +16,10 @@ from tests.support import (
     place,
     running_embedded,
 )
-from wherenext import clock
-from wherenext.areas import SMALL_CATALOGUE
+from wherenext.common import clock
 from wherenext.errors import Exhausted, InvalidInput
-from wherenext.model_store import ModelStore
+from wherenext.ranking.spatial_index import SMALL_CATALOGUE
+from wherenext.registry.model_store import ModelStore
 from wherenext.scoring.batcher import Batcher
 from wherenext.v1.recommender_pb2 import (
     SOURCE_FALLBACK,

@@ -22,14 +22,14 @@ from tests.support import (
     query,
     token_of,
 )
-from wherenext.channels import open_channel, remote_handler
 from wherenext.client import Client
 from wherenext.errors import InvalidInput, Unauthenticated, Unavailable
-from wherenext.log import Message, Topic, cluster
-from wherenext.log.kafka import KafkaLog
-from wherenext.log.topics import create_topics
-from wherenext.store.valkey import ValkeyStore
-from wherenext.trainer.archiver import archive_once
+from wherenext.storage.log import Message, Topic, kafka_config
+from wherenext.storage.log.kafka import KafkaLog
+from wherenext.storage.log.topics import create_topics
+from wherenext.storage.store.valkey import ValkeyStore
+from wherenext.trainer.archiver.job import archive_once
+from wherenext.transport.grpc_client import open_channel, remote_handler
 from wherenext.v1.recommender_pb2 import RecommendRequest
 from wherenext.v1.resources_pb2 import Location
 
@@ -94,7 +94,7 @@ def _only_a_trusting_client_connects(settings):
 
 
 async def test_a_wrong_password_authority_or_name_gets_nowhere(secured, monkeypatch):
-    monkeypatch.setattr(cluster, "WAIT_SECONDS", 1)
+    monkeypatch.setattr(kafka_config, "WAIT_SECONDS", 1)
     url, other = secured.valkey_url.get_secret_value(), secured.home / "other.pem"
     for change in (
         {"valkey_ca_file": other},

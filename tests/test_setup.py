@@ -4,7 +4,7 @@ import shutil
 import sys
 
 from tests.programs import ROOT, fetched, run
-from wherenext.local.programs import Programs
+from wherenext.local.downloads import Programs
 
 
 async def test_a_program_is_fetched_into_an_empty_cache_from_within_an_event_loop(tmp_path):

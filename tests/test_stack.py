@@ -7,14 +7,14 @@ from kafka import KafkaProducer
 
 from tests.stack import is_ready, services
 from tests.support import at, check_in, eventually, ids, place, query
-from wherenext import clock
-from wherenext.channels import remote_handler
-from wherenext.data.load import load
+from wherenext.common import clock
+from wherenext.datasets.publish import load
 from wherenext.errors import Unavailable
-from wherenext.local.processes import free_ports
-from wherenext.log import Message, Topic
-from wherenext.log.cluster import topic_name
-from wherenext.log.kafka import KafkaLog
+from wherenext.process.supervisor import free_ports
+from wherenext.storage.log import Message, Topic
+from wherenext.storage.log.kafka import KafkaLog
+from wherenext.storage.log.kafka_config import topic_name
+from wherenext.transport.grpc_client import remote_handler
 from wherenext.v1.recommender_pb2 import SOURCE_MODEL
 from wherenext.v1.records_pb2 import DeadLetter, Record
 from wherenext.v1.resources_pb2 import CheckIn

@@ -4,18 +4,19 @@ import secrets
 
 import pytest
 
-from wherenext import clock
+from wherenext.common import clock
+from wherenext.domain.keys import PLACE_PREFIX
 from wherenext.errors import Unavailable
-from wherenext.local.processes import free_ports
-from wherenext.log import Message, Topic
-from wherenext.log.kafka import KafkaLog
-from wherenext.log.sqlite import SqliteLog
+from wherenext.process.supervisor import free_ports
 from wherenext.settings import Settings
-from wherenext.store import PLACE, Write
-from wherenext.store.sqlite import SqliteStore
-from wherenext.store.valkey import ValkeyStore
+from wherenext.storage.log import Message, Topic
+from wherenext.storage.log.kafka import KafkaLog
+from wherenext.storage.log.sqlite import SqliteLog
+from wherenext.storage.store import Write
+from wherenext.storage.store.sqlite import SqliteStore
+from wherenext.storage.store.valkey import ValkeyStore
 
-A, B, C, QUIET = (PLACE + name for name in (b"a", b"b", b"c", b"quiet"))
+A, B, C, QUIET = (PLACE_PREFIX + name for name in (b"a", b"b", b"c", b"quiet"))
 BACKENDS = ["embedded", pytest.param("stack", marks=pytest.mark.stack)]
 
 

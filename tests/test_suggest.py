@@ -4,7 +4,7 @@ import json
 import pytest
 
 from tests.support import MADRID, TOKYO, at, crowd_at, north_of, place, query, running_embedded
-from wherenext.data.city import ROUTE_NEEDS
+from wherenext.datasets.synthetic import ROUTE_NEEDS
 from wherenext.errors import InvalidInput
 from wherenext.scoring import suggest
 from wherenext.v1.recommender_pb2 import SOURCE_FALLBACK, SOURCE_MODEL

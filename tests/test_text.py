@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wherenext.suggest.index import PrefixIndex
-from wherenext.text import (
+from wherenext.domain.text import (
     LATER_WORD,
     NO_MATCH,
     START,
@@ -14,6 +13,7 @@ from wherenext.text import (
     match_each,
     tokens,
 )
+from wherenext.ranking.suggest.prefix_index import PrefixIndex
 
 WORDS = st.text("abc 寿司", min_size=1, max_size=8).map(fold).filter(bool)
 

@@ -14,30 +14,30 @@ import pytest
 from prometheus_client import REGISTRY
 
 from tests.support import NOW, check_in, crowd_at, eventually, ids, place, query, running_embedded
-from wherenext import clock
-from wherenext.archive import Archive
-from wherenext.backends import open_log
-from wherenext.channels import remote_handler
-from wherenext.cli.exporting import everything_about
-from wherenext.data.load import load
-from wherenext.deployment import CONTROL, Decision
-from wherenext.job_reports import JobMetrics
-from wherenext.local.processes import WHERENEXT, Processes
-from wherenext.model_store import ModelStore
-from wherenext.models import fit
-from wherenext.models.place_task import PlaceTask
-from wherenext.models.splits import Split
-from wherenext.models.task import parse_recipe
-from wherenext.models.training import train
-from wherenext.monitoring import collecting
-from wherenext.trainer.archiver import archive_once
+from wherenext.cli.export import everything_about
+from wherenext.common import clock
+from wherenext.datasets.publish import load
+from wherenext.domain.window import user_hash
+from wherenext.models.data.timeline import Split
+from wherenext.models.recommend.task import PlaceTask
+from wherenext.models.training import loop
+from wherenext.models.training.pipeline import train
+from wherenext.models.training.task import parse_recipe
+from wherenext.process.probes import collecting
+from wherenext.process.supervisor import WHERENEXT, Processes
+from wherenext.ranking.vocabulary import Vocabulary
+from wherenext.registry.deployment import CONTROL, Decision
+from wherenext.registry.job_reports import JobMetrics
+from wherenext.registry.model_store import ModelStore
+from wherenext.storage.archive import Archive
+from wherenext.storage.backends import open_log
+from wherenext.trainer.archiver.job import archive_once
 from wherenext.trainer.erasure import Floors
 from wherenext.trainer.run import run_once
 from wherenext.trainer.training_set import read_training_set
+from wherenext.transport.grpc_client import remote_handler
 from wherenext.v1.recommender_pb2 import SOURCE_MODEL
 from wherenext.v1.resources_pb2 import CheckIn, Query
-from wherenext.vocabulary import Vocabulary
-from wherenext.window import user_hash
 
 USERS = [f"user-{number}" for number in range(1, 121)]
 
@@ -203,7 +203,7 @@ def test_the_vocabulary_budget_keeps_the_recently_active(city):
 
 def test_the_time_budget_compresses_the_schedule(city, monkeypatch):
     ticks = itertools.count()
-    monkeypatch.setattr(fit, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
     task = PlaceTask(city, Split(), Vocabulary({}))
     train(task, parse_recipe("caran:seconds=20", task.models), seed=0)
     assert next(ticks) == pytest.approx(21, abs=1), "a second a step, of 800 planned"

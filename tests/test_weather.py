@@ -10,15 +10,15 @@ from aiohttp.test_utils import TestServer
 from prometheus_client import REGISTRY
 
 from tests.support import MADRID, NOW, check_in, eventually, ids, north_of, place, running_embedded
-from wherenext import clock
-from wherenext.data.cells import parse_time
-from wherenext.features.state import Features
+from wherenext.common import clock
+from wherenext.datasets.readers.values import parse_time
+from wherenext.features.processor import Features
 from wherenext.features.weather import LiveWeather
-from wherenext.log import Logged, Topic
-from wherenext.log.sqlite import SqliteLog
-from wherenext.records import pack, unpack
 from wherenext.settings import Settings
-from wherenext.store.sqlite import SqliteStore
+from wherenext.storage.log import Logged, Topic
+from wherenext.storage.log.sqlite import SqliteLog
+from wherenext.storage.records import pack, unpack
+from wherenext.storage.store.sqlite import SqliteStore
 
 KEY = "s3cret-key"
 

@@ -5,12 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import MADRID, NOW, TOKYO, query
-from wherenext import crowd
+from wherenext.domain import distinct_users
+from wherenext.domain.window import REMEMBERED, WINDOW_SIZE, Event, Window, parse_window
+from wherenext.domain.window_append import can_grow, grow
 from wherenext.errors import UnreadableFormat
 from wherenext.v1.resources_pb2 import Location, Route
 from wherenext.v1.state_pb2 import StoredCrowd, StoredWindow
-from wherenext.window import REMEMBERED, WINDOW_SIZE, Event, Window, parse_window
-from wherenext.window_growth import can_grow, grow
 
 
 def fold(steps):
@@ -90,12 +90,12 @@ def test_a_crowd_counts_each_person_once_in_any_order(seed, count):
     chance = random.Random(seed)
     people = chance.sample(range(1, 2**32), count)
     at_once, piecemeal = StoredCrowd(), StoredCrowd()
-    crowd.update(at_once, people)
+    distinct_users.update(at_once, people)
     arrivals = chance.sample(people * 2, count * 2)
     for start in range(0, len(arrivals) + 1, 300):
-        crowd.update(piecemeal, arrivals[start : start + 300])
+        distinct_users.update(piecemeal, arrivals[start : start + 300])
     assert piecemeal == at_once
-    assert crowd.size(at_once) == pytest.approx(count, rel=0.25 if count > 256 else 0)
+    assert distinct_users.size(at_once) == pytest.approx(count, rel=0.25 if count > 256 else 0)
 
 
 @given(st.integers(0, 10**6), st.sampled_from([3, 80, 300]), st.sampled_from([0, 0.01, 1]))

@@ -5,10 +5,10 @@ import gc
 from mlserver import MLModel
 from mlserver.types import InferenceResponse, ResponseOutput
 
-from wherenext.log.kafka import KafkaLog
 from wherenext.scoring.service import Scoring
 from wherenext.settings import Settings
-from wherenext.store.valkey import ValkeyStore
+from wherenext.storage.log.kafka import KafkaLog
+from wherenext.storage.store.valkey import ValkeyStore
 from wherenext.v1.recommender_pb2 import BatchRecommendRequest
 
 

@@ -5,10 +5,10 @@ import math
 
 import torch
 
-from wherenext.geo import EARTH_RADIUS_KM
-from wherenext.models.caran_paper import CaranPaper
-from wherenext.models.layers import at_slots
-from wherenext.ranking import REFUSED
+from wherenext.common.geo import EARTH_RADIUS_KM
+from wherenext.models.networks.layers import at_slots
+from wherenext.models.recommend.caran_paper import CaranPaper
+from wherenext.ranking.base import REFUSED
 
 
 class PlainPaper(CaranPaper):

@@ -14,9 +14,9 @@ from typing import Any, Self, TypeVar
 import grpc
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from wherenext import clock
-from wherenext.channels import OPTIONS, bearer, caller_error, trusting
+from wherenext.common import clock
 from wherenext.errors import InvalidInput
+from wherenext.transport.grpc_client import OPTIONS, bearer, caller_error, trusting
 from wherenext.v1 import events_pb2 as events
 from wherenext.v1 import recommender_pb2 as recommender
 from wherenext.v1.events_pb2_grpc import EventsStub

@@ -10,9 +10,10 @@ from platformdirs import user_cache_path
 from pydantic import Field, FilePath, SecretStr, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from wherenext import clock
+from wherenext.common import clock
 
 LEAST_SECRET_LENGTH = 32
+STACK_FILE = "stack.env"  # where `up` says how to reach its Kafka and Valkey
 
 
 def is_loopback(host: str) -> bool:

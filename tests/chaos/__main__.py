@@ -13,10 +13,10 @@ import uvloop
 from tests.chaos.faults import FAULTS
 from tests.chaos.run import run_chaos
 from tests.chaos.soak import run_soak
-from wherenext import clock
-from wherenext.data.city import write_city
-from wherenext.local.processes import WHERENEXT
-from wherenext.model_store import ModelStore
+from wherenext.common import clock
+from wherenext.datasets.synthetic import write_city
+from wherenext.process.supervisor import WHERENEXT
+from wherenext.registry.model_store import ModelStore
 from wherenext.settings import Settings
 
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")

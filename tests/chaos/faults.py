@@ -14,9 +14,9 @@ from kafka import KafkaAdminClient, TopicPartition
 from valkey import Valkey
 
 from tests.support import eventually
-from wherenext.log import Topic
-from wherenext.log.cluster import topic_name
-from wherenext.trainer.archiver import archive_once
+from wherenext.storage.log import Topic
+from wherenext.storage.log.kafka_config import topic_name
+from wherenext.trainer.archiver.job import archive_once
 from wherenext.v1.recommender_pb2 import RecommendRequest
 
 

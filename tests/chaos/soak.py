@@ -9,11 +9,11 @@ import psutil
 from tests.chaos.run import stock
 from tests.chaos.system import running_system
 from tests.chaos.traffic import Traffic
-from wherenext.bundle import DEFAULT_MODELS
-from wherenext.cli.tables import print_table
-from wherenext.deployment import Decision
-from wherenext.lifecycle import running
-from wherenext.model_store import ModelStore
+from wherenext.common.console import print_table
+from wherenext.process.lifecycle import running
+from wherenext.registry.bundle import DEFAULT_MODELS
+from wherenext.registry.deployment import Decision
+from wherenext.registry.model_store import ModelStore
 from wherenext.v1.recommender_pb2 import SuggestRequest
 
 _SWAP_SECONDS, _MOST_GROWTH = 20, 1.05

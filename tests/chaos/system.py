@@ -8,11 +8,11 @@ from contextlib import asynccontextmanager, suppress
 import aiohttp
 
 from tests.support import eventually
-from wherenext.channels import open_channel
-from wherenext.local.processes import WHERENEXT, Processes, free_ports
 from wherenext.local.servers import Servers
-from wherenext.log.kafka import KafkaLog
+from wherenext.process.supervisor import WHERENEXT, Processes, free_ports
 from wherenext.settings import Settings
+from wherenext.storage.log.kafka import KafkaLog
+from wherenext.transport.grpc_client import open_channel
 
 
 class System:

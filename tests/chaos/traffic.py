@@ -6,10 +6,10 @@ import random
 from collections import Counter, defaultdict
 
 from tests.support import MADRID, NOW, north_of, place
-from wherenext import clock
-from wherenext.channels import remote_handler
+from wherenext.common import clock
 from wherenext.errors import WherenextError
-from wherenext.lifecycle import when_available
+from wherenext.process.lifecycle import when_available
+from wherenext.transport.grpc_client import remote_handler
 from wherenext.v1 import events_pb2 as events
 from wherenext.v1.recommender_pb2 import RecommendRequest, Source, SuggestRequest
 from wherenext.v1.resources_pb2 import CheckIn, Query

@@ -1,9 +1,9 @@
 """The tasks, by name."""
 
-from wherenext import bundle
-from wherenext.models.place_task import PlaceTask
-from wherenext.models.query_task import QueryTask
-from wherenext.models.task import Recipe, Task, parse_recipe
+from wherenext.models.recommend.task import PlaceTask
+from wherenext.models.suggest.task import QueryTask
+from wherenext.models.training.task import Recipe, Task, parse_recipe
+from wherenext.registry import bundle
 
 TASKS: dict[bundle.Task, type[Task]] = {"recommend": PlaceTask, "suggest": QueryTask}
 

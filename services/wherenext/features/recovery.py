@@ -5,15 +5,15 @@ import logging
 
 from prometheus_client import Counter, Gauge
 
-from wherenext import clock
-from wherenext.checkpoints import are_current, parse_checkpoint
+from wherenext.common import clock
+from wherenext.domain.codec import FORMAT_VERSION
+from wherenext.features.processor import Features
 from wherenext.features.replay import replay
-from wherenext.features.state import Features
-from wherenext.lifecycle import when_available
-from wherenext.log.kafka import KafkaLog, Progress
+from wherenext.process.lifecycle import when_available
 from wherenext.settings import Settings
-from wherenext.store import Checkpoint, Store, Write
-from wherenext.stored import FORMAT_VERSION
+from wherenext.storage.log.kafka import KafkaLog, Progress
+from wherenext.storage.store import Checkpoint, Store, Write
+from wherenext.storage.store.checkpoints import are_current, parse_checkpoint
 from wherenext.v1.state_pb2 import StoredCheckpoint
 
 logger = logging.getLogger(__name__)

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from wherenext.errors import Unavailable
-from wherenext.log import Log, Topic
-from wherenext.log.kafka import Progress
-from wherenext.records import Contents, unpack
 from wherenext.settings import Settings
+from wherenext.storage.log import Log, Topic
+from wherenext.storage.log.kafka import Progress
+from wherenext.storage.records import Contents, unpack
 
 # Deletions first, so that no deleted event is ever written, or counted in a crowd.
 _ORDER = (Topic.DELETIONS, Topic.PLACES, Topic.WEATHER, Topic.EVENTS)
@@ -39,7 +39,11 @@ async def replay(
 async def _archived(
     settings: Settings, source: Progress, offsets: range, gaps: list[str]
 ) -> AsyncIterator[Contents]:
-    from wherenext.archive import Archive, Gap, as_contents  # pyarrow: large, and seldom needed
+    from wherenext.storage.archive import (
+        Archive,
+        Gap,
+        as_contents,  # pyarrow: large, and seldom needed
+    )
 
     archive = await asyncio.to_thread(Archive, settings.archive)
     reached, topic = offsets.start, source.topic

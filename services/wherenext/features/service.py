@@ -9,17 +9,17 @@ from typing import Any
 import faust
 
 from wherenext.errors import WherenextError
-from wherenext.features.fetches import Fetch, FetchConsumer
+from wherenext.features.batch_consumer import Fetch, FetchConsumer
+from wherenext.features.processor import Features
 from wherenext.features.recovery import Recovery
-from wherenext.features.state import Features
 from wherenext.features.weather import LiveWeather
-from wherenext.lifecycle import running
-from wherenext.log import INPUT_TOPICS, Logged
-from wherenext.log.cluster import features_group, tls_context, topic_name
-from wherenext.log.kafka import KafkaLog
-from wherenext.monitoring import monitored
+from wherenext.process.lifecycle import running
+from wherenext.process.probes import monitored
 from wherenext.settings import Settings
-from wherenext.store.valkey import ValkeyStore
+from wherenext.storage.log import INPUT_TOPICS, Logged
+from wherenext.storage.log.kafka import KafkaLog
+from wherenext.storage.log.kafka_config import features_group, tls_context, topic_name
+from wherenext.storage.store.valkey import ValkeyStore
 
 _BATCH_RECORDS = 2000
 _FETCH_BYTES = 256 * 1024  # a partition; a larger record still comes whole

@@ -11,18 +11,19 @@ from pathlib import Path
 import aiohttp
 from prometheus_client import Counter
 
-from wherenext import clock, store
-from wherenext.data.folder import read_items
+from wherenext.common import clock
+from wherenext.datasets.folder import read_items
+from wherenext.domain.codec import parse_stored
+from wherenext.domain.places import parse_place, place_key
+from wherenext.domain.weather import cell_at, cell_centre
 from wherenext.errors import InvalidInput, Unavailable
 from wherenext.features.weather_providers import PROVIDERS
-from wherenext.log import Log
-from wherenext.places import parse_place, place_key
-from wherenext.records import pack
 from wherenext.settings import Settings
-from wherenext.stored import parse_stored
+from wherenext.storage.log import Log
+from wherenext.storage.records import pack
+from wherenext.storage.store import Store, Write
 from wherenext.v1.resources_pb2 import Location, WeatherObservation
 from wherenext.v1.state_pb2 import StoredWeatherCalls
-from wherenext.weather import cell_at, cell_centre
 
 logger = logging.getLogger(__name__)
 FETCHES = Counter(
@@ -38,7 +39,7 @@ _PAUSE_AFTER_REFUSAL = 10 * clock.MINUTE
 
 class LiveWeather:
     def __init__(
-        self, settings: Settings, state: store.Store, log: Log, now: Callable[[], int] = clock.now
+        self, settings: Settings, state: Store, log: Log, now: Callable[[], int] = clock.now
     ) -> None:
         self._settings, self._store, self._log, self._now = settings, state, log, now
         self._name = settings.weather_provider
@@ -155,7 +156,7 @@ class LiveWeather:
         return value, parse_stored(StoredWeatherCalls, value)
 
     async def _write_calls(self, expected: bytes | None, calls: StoredWeatherCalls) -> bool:
-        write = store.Write(_CALLS_KEY, expected, calls.SerializeToString())
+        write = Write(_CALLS_KEY, expected, calls.SerializeToString())
         return (await self._store.swap([write]))[0]
 
     def _fail(self, outcome: str, detail: str) -> None:

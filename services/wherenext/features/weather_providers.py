@@ -4,8 +4,8 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from wherenext import clock
-from wherenext.weather import CONDITION_CODES
+from wherenext.common import clock
+from wherenext.domain.weather import CONDITION_CODES
 
 # WMO 4677, as Open-Meteo uses it.
 _WMO_CODES = {

@@ -5,25 +5,28 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
-from wherenext import claims, clock, crowd, store
-from wherenext.api import MAX_ITEMS, Handlers
-from wherenext.checkpoints import is_whole
+from wherenext.common import clock
+from wherenext.domain import distinct_users, unverified
+from wherenext.domain.keys import CHECK_INS_PREFIX, QUERIES_PREFIX
+from wherenext.domain.places import parse_place, people_to_go_public, place_key
+from wherenext.domain.validation import CHECKS, check_id
+from wherenext.domain.window import Window, parse_window, user_hash
 from wherenext.errors import InvalidInput, Unavailable
-from wherenext.log import Log
-from wherenext.places import parse_place, people_to_go_public, place_key
-from wherenext.records import pack
+from wherenext.storage.log import Log
+from wherenext.storage.records import pack
+from wherenext.storage.store import Store
+from wherenext.storage.store.checkpoints import is_whole
+from wherenext.transport.api import MAX_ITEMS, Handlers
 from wherenext.v1 import events_pb2 as api
 from wherenext.v1.records_pb2 import Deletion
 from wherenext.v1.resources_pb2 import Place
-from wherenext.validation import CHECKS, check_id
-from wherenext.window import Window, parse_window, user_hash
 
 _DELETION_POLLS = 500
 _LOOKUP_SECONDS = 0.5
 
 
 class Events:
-    def __init__(self, log: Log, state: store.Store) -> None:
+    def __init__(self, log: Log, state: Store) -> None:
         self._log, self._store = log, state
 
     def handlers(self) -> Handlers:
@@ -68,7 +71,7 @@ class Events:
         check_id("user_id", user_id := request.user_id)
         if not await is_whole(self._store):
             raise Unavailable("the store is being rebuilt: try again")
-        keys = [kind + user_hash(user_id) for kind in (store.CHECK_INS, store.QUERIES)]
+        keys = [kind + user_hash(user_id) for kind in (CHECK_INS_PREFIX, QUERIES_PREFIX)]
         check_ins, queries = map(Window.decode, await self._store.read(keys))
         return api.GetUserResponse(
             check_ins=[event.as_check_in(user_id) for event in reversed(check_ins.events)],
@@ -82,7 +85,7 @@ class Events:
         now = clock.now()
         await self._log.append(pack("deletions", user, [Deletion(user_hash=user)], now))
         for _ in range(_DELETION_POLLS):
-            values = await self._store.read([store.CHECK_INS + user, store.QUERIES + user])
+            values = await self._store.read([CHECK_INS_PREFIX + user, QUERIES_PREFIX + user])
             if all(parse_window(value).deletion_micros >= now for value in values):
                 return api.DeleteUserResponse()
             await asyncio.sleep(0.02)
@@ -92,17 +95,17 @@ class Events:
         """Where a backend has said that the user goes. Their own word then keeps it open."""
         with suppress(Unavailable, TimeoutError):
             async with asyncio.timeout(_LOOKUP_SECONDS):
-                [value] = await self._store.read([store.CHECK_INS + user_hash(user_id)])
+                [value] = await self._store.read([CHECK_INS_PREFIX + user_hash(user_id)])
                 return set(parse_window(value).subjects)
         return set()
 
     async def _visible_places(self, window: Window) -> list[Place]:
         subjects = window.subjects()
-        visited = dict.fromkeys(claims.place_id_of(event.subject) for event in window.events)
+        visited = dict.fromkeys(unverified.place_id_of(event.subject) for event in window.events)
         places = []
         for stored in map(parse_place, await self._store.read(list(map(place_key, visited)))):
             place = stored.place
-            is_public = crowd.size(stored.crowd) >= people_to_go_public(place)
+            is_public = distinct_users.size(stored.crowd) >= people_to_go_public(place)
             is_own = place.place_id in subjects and not place.hidden
             if place.HasField("location") and (is_public or is_own):
                 place.ClearField("private")

@@ -9,13 +9,13 @@ from typing import Any
 
 from aiohttp import web
 
-from wherenext.access.gate import Gate
-from wherenext.api import MAX_REQUEST_BYTES, request_type
 from wherenext.errors import BY_CODE, Exhausted, Forbidden, InvalidInput, WherenextError
-from wherenext.gateway import bodies
+from wherenext.gateway import json_codec
 from wherenext.gateway.map_page import Tour, add_map_page
-from wherenext.monitoring import metrics_page
+from wherenext.process.probes import metrics_page
 from wherenext.settings import Settings, is_loopback
+from wherenext.transport.access.admission import Gate
+from wherenext.transport.api import MAX_REQUEST_BYTES, request_type
 
 Endpoint = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
@@ -94,19 +94,21 @@ def _endpoint(name: str, gate: Gate) -> Endpoint:
     message_type = request_type(name)
 
     async def endpoint(request: web.Request) -> web.Response:
-        malformed: bodies.Malformed = {}
+        malformed: json_codec.Malformed = {}
 
         async def read() -> Any:
             nonlocal malformed
             is_post = request.method == "POST"
-            fields = bodies.read_object(await _body(request)) if is_post else {**request.match_info}
-            message, malformed = bodies.parse(fields, message_type)
+            fields = (
+                json_codec.read_object(await _body(request)) if is_post else {**request.match_info}
+            )
+            message, malformed = json_codec.parse(fields, message_type)
             return message
 
         authorization = request.headers.get("Authorization", "")
         size = min(request.content_length or 0, MAX_REQUEST_BYTES)
         response = await gate.call(name, authorization, size, read)
-        text = bodies.render(response, malformed)
+        text = json_codec.render(response, malformed)
         return web.json_response(text=text, headers={"Cache-Control": "no-store"})
 
     return endpoint

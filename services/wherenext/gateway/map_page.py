@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
+from wherenext.domain.weather import CONDITIONS
 from wherenext.settings import Settings
-from wherenext.weather import CONDITIONS
 
 _PAGE = Path(__file__).with_name("page")
 _LEAFLET = Path(str(files("js_lib_leaflet")), "static", "js_lib_leaflet")

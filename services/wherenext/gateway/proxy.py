@@ -7,9 +7,9 @@ from typing import Any
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from wherenext.api import RECOMMENDER, Handler, Handlers
-from wherenext.channels import open_channel, remote_handler
 from wherenext.settings import Settings
+from wherenext.transport.api import RECOMMENDER, Handler, Handlers
+from wherenext.transport.grpc_client import open_channel, remote_handler
 
 # The kernel gives each connection to one of a replica's workers, so it takes many to reach all.
 _CHANNELS = 16

@@ -3,15 +3,15 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from wherenext.api import Handlers
 from wherenext.gateway.events import Events
-from wherenext.gateway.listening import listening
 from wherenext.gateway.map_page import Tour
 from wherenext.gateway.proxy import ScoringProxy
-from wherenext.lifecycle import forever, running, when_available
-from wherenext.log.kafka import KafkaLog
+from wherenext.gateway.servers import listening
+from wherenext.process.lifecycle import forever, running, when_available
 from wherenext.settings import Settings
-from wherenext.store.valkey import ValkeyStore
+from wherenext.storage.log.kafka import KafkaLog
+from wherenext.storage.store.valkey import ValkeyStore
+from wherenext.transport.api import Handlers
 
 
 @asynccontextmanager

@@ -6,9 +6,9 @@ from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.registry import Collector
 
-from wherenext import clock
-from wherenext.catalogue import Catalogue
-from wherenext.runtime import PROVIDERS
+from wherenext.common import clock
+from wherenext.ranking.catalogue import Catalogue
+from wherenext.ranking.onnx import PROVIDERS
 from wherenext.scoring.routing import Router
 
 

@@ -4,22 +4,23 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
-from wherenext import clock, store
-from wherenext.api import Handlers
-from wherenext.catalogue import Catalogue
+from wherenext.common import clock
+from wherenext.domain.keys import CHECK_INS_PREFIX
+from wherenext.domain.window import parse_window, user_hash
 from wherenext.errors import InvalidInput, Overloaded
-from wherenext.ranking import Ranking
-from wherenext.recommend.candidates import Candidates
-from wherenext.recommend.fallback import Counting
-from wherenext.recommend.ranker import Ranker
-from wherenext.scoring.answers import Answers
+from wherenext.ranking.base import Ranking
+from wherenext.ranking.catalogue import Catalogue
+from wherenext.ranking.recommend.candidates import Candidates
+from wherenext.ranking.recommend.fallback import Counting
+from wherenext.ranking.recommend.ranker import Ranker
 from wherenext.scoring.batcher import Batcher
-from wherenext.scoring.journal import Journal
+from wherenext.scoring.impression_log import Journal
 from wherenext.scoring.requests import check_request, to_question
+from wherenext.scoring.responses import Answers
 from wherenext.scoring.routing import Router, answer_all
-from wherenext.scoring.windows import Windows
+from wherenext.scoring.window_reader import Windows
+from wherenext.transport.api import Handlers
 from wherenext.v1 import recommender_pb2 as api
-from wherenext.window import parse_window, user_hash
 
 MAX_BATCH_REQUESTS = 1000
 _MOST_BATCHED = 16_000  # requests of all batches under way: a few seconds' work
@@ -82,7 +83,7 @@ class Recommender:
         self, requests: Sequence[api.RecommendRequest]
     ) -> list[api.RecommendResponse]:
         users = [user_hash(request.user_id) for request in requests]
-        windows = await self._windows.read(store.CHECK_INS, users)
+        windows = await self._windows.read(CHECK_INS_PREFIX, users)
         now, questions, arms = clock.now(), [], []
         for request, user, window in zip(requests, users, windows, strict=True):
             questions.append(question := to_question(request, window, self._catalogue, now))

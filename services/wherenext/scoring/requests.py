@@ -2,17 +2,10 @@
 
 import numpy as np
 
-from wherenext import clock, whereabouts
-from wherenext.catalogue import Catalogue, category_key
-from wherenext.errors import InvalidInput
-from wherenext.recommend.question import Filters, Question, place_trail
-from wherenext.suggest.book import PhraseBook
-from wherenext.suggest.inputs import Search
-from wherenext.text import fold_prefix
-from wherenext.trail import Trail
-from wherenext.v1.recommender_pb2 import RecommendRequest, SuggestRequest
-from wherenext.v1.state_pb2 import StoredWindow
-from wherenext.validation import (
+from wherenext.common import clock
+from wherenext.domain import query_location
+from wherenext.domain.text import fold_prefix
+from wherenext.domain.validation import (
     check_condition,
     check_id,
     check_location,
@@ -20,7 +13,15 @@ from wherenext.validation import (
     check_text,
     check_time,
 )
-from wherenext.weather import CONDITION_CODES
+from wherenext.domain.weather import CONDITION_CODES
+from wherenext.errors import InvalidInput
+from wherenext.ranking.catalogue import Catalogue, category_key
+from wherenext.ranking.history import Trail
+from wherenext.ranking.recommend.request import Filters, Question, place_trail
+from wherenext.ranking.suggest.catalogue import PhraseBook
+from wherenext.ranking.suggest.request import Search
+from wherenext.v1.recommender_pb2 import RecommendRequest, SuggestRequest
+from wherenext.v1.state_pb2 import StoredWindow
 
 DEFAULT_LIMIT, MAX_LIMIT = 10, 100
 MAX_FILTER_ENTRIES = 1000
@@ -53,7 +54,7 @@ def check_request(request: RecommendRequest | SuggestRequest) -> None:
 def to_search(request: SuggestRequest, window: StoredWindow, book: PhraseBook, now: int) -> Search:
     until = _until(request)
     trail = Trail.of_window(window, book.rows_of(window.subjects[:]), until)
-    packed = whereabouts.pack(request) + whereabouts.last(window.details, len(trail.times))
+    packed = query_location.pack(request) + query_location.last(window.details, len(trail.times))
     return Search(
         trail, until or now, packed, fold_prefix(request.prefix), request.limit or DEFAULT_LIMIT
     )

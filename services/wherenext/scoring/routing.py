@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from wherenext.bundle import Bundle
-from wherenext.deployment import CONTROL
 from wherenext.errors import UnreadableFormat
-from wherenext.ranking import Network, Ranking
+from wherenext.ranking.base import Network, Ranking
+from wherenext.ranking.vocabulary import Vocabulary
+from wherenext.registry.bundle import Bundle
+from wherenext.registry.deployment import CONTROL
 from wherenext.v1.recommender_pb2 import SOURCE_FALLBACK, SOURCE_MODEL
-from wherenext.vocabulary import Vocabulary
 
 
 @dataclass(eq=False)

@@ -8,29 +8,29 @@ from typing import Any
 from loky import cpu_count
 from prometheus_client.registry import Collector
 
-from wherenext.access.gate import Gate
-from wherenext.api import Handler, Handlers
-from wherenext.catalogue import Catalogue
 from wherenext.errors import Unavailable
-from wherenext.job_reports import JobMetrics
-from wherenext.lifecycle import running
-from wherenext.log import Log
-from wherenext.log.kafka import KafkaLog
-from wherenext.model_store import ModelStore
-from wherenext.monitoring import collecting, monitored
-from wherenext.rpc import grpc_server
-from wherenext.runtime import require_device
-from wherenext.scoring.follower import Follower
-from wherenext.scoring.journal import Journal
-from wherenext.scoring.lineup import Lineup
+from wherenext.process.lifecycle import running
+from wherenext.process.probes import collecting, monitored
+from wherenext.ranking.catalogue import Catalogue
+from wherenext.ranking.onnx import require_device
+from wherenext.registry.job_reports import JobMetrics
+from wherenext.registry.model_store import ModelStore
+from wherenext.scoring.catalogue_sync import Follower
+from wherenext.scoring.impression_log import Journal
 from wherenext.scoring.metrics import ScoringMetrics
+from wherenext.scoring.model_loader import Lineup
 from wherenext.scoring.recommend import Recommender
 from wherenext.scoring.suggest import Suggester
-from wherenext.scoring.windows import Windows
+from wherenext.scoring.window_reader import Windows
 from wherenext.scoring.workers import supervise
 from wherenext.settings import Settings
-from wherenext.store import Store
-from wherenext.store.valkey import ValkeyStore
+from wherenext.storage.log import Log
+from wherenext.storage.log.kafka import KafkaLog
+from wherenext.storage.store import Store
+from wherenext.storage.store.valkey import ValkeyStore
+from wherenext.transport.access.admission import Gate
+from wherenext.transport.api import Handler, Handlers
+from wherenext.transport.grpc_server import grpc_server
 
 
 class Scoring:

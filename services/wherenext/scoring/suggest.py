@@ -4,22 +4,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wherenext import clock, store
-from wherenext.api import Handlers
-from wherenext.arrays import Floats
-from wherenext.catalogue import Catalogue
-from wherenext.ranking import Ranking
+from wherenext.common import clock
+from wherenext.common.arrays import Floats
+from wherenext.domain.keys import QUERIES_PREFIX
+from wherenext.domain.text import fold, tidy
+from wherenext.domain.window import parse_window, user_hash
+from wherenext.ranking.base import Ranking
+from wherenext.ranking.catalogue import Catalogue
+from wherenext.ranking.suggest.catalogue import PhraseBook
+from wherenext.ranking.suggest.fallback import CountingPhrases
+from wherenext.ranking.suggest.ranker import PhraseRanker
 from wherenext.scoring.batcher import Batcher
-from wherenext.scoring.journal import Journal
+from wherenext.scoring.impression_log import Journal
 from wherenext.scoring.requests import check_request, to_search
 from wherenext.scoring.routing import Router, answer_all
-from wherenext.scoring.windows import Windows
-from wherenext.suggest.book import PhraseBook
-from wherenext.suggest.ranker import CountingPhrases, PhraseRanker
-from wherenext.text import fold, tidy
+from wherenext.scoring.window_reader import Windows
+from wherenext.transport.api import Handlers
 from wherenext.v1.recommender_pb2 import SuggestRequest, SuggestResponse
 from wherenext.v1.state_pb2 import StoredWindow
-from wherenext.window import parse_window, user_hash
 
 MOST_PRIVATE_PHRASES = 500_000
 
@@ -49,7 +51,7 @@ class Suggester:
 
     async def _answer(self, requests: Sequence[SuggestRequest]) -> list[SuggestResponse]:
         users = [user_hash(request.user_id) for request in requests]
-        windows = await self._windows.read(store.QUERIES, users)
+        windows = await self._windows.read(QUERIES_PREFIX, users)
         if self._private_phrases > MOST_PRIVATE_PHRASES:
             self._forget_private_phrases()
         book, now = self._book, clock.now()

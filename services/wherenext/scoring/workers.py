@@ -11,11 +11,11 @@ from prometheus_client import CollectorRegistry, Metric
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
-from wherenext.access.gate import require_authentication
-from wherenext.lifecycle import running
-from wherenext.local.processes import WHERENEXT, Processes, free_ports, require_free_port
-from wherenext.monitoring import monitored
+from wherenext.process.lifecycle import running
+from wherenext.process.probes import monitored
+from wherenext.process.supervisor import WHERENEXT, Processes, free_ports, require_free_port
 from wherenext.settings import Settings
+from wherenext.transport.access.admission import require_authentication
 
 
 async def supervise(settings: Settings, count: int) -> None:

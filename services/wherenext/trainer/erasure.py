@@ -13,18 +13,18 @@ import onnx
 import pyarrow as pa
 from pyarrow import compute
 
-from wherenext import clock
-from wherenext.archive import Archive, Part
-from wherenext.arrays import Bools
-from wherenext.bundle import DEFAULT_MODELS, Bundle
+from wherenext.common import clock
+from wherenext.common.arrays import Bools
+from wherenext.domain.phrases import crowds_of_query
+from wherenext.domain.places import crowds_of_place
 from wherenext.errors import UnreadableFormat
-from wherenext.log import Log, Topic
-from wherenext.model_store import ModelStore
-from wherenext.phrases import crowds_of_query
-from wherenext.places import crowds_of_place
-from wherenext.records import pack
+from wherenext.ranking.vocabulary import Vocabulary
+from wherenext.registry.bundle import DEFAULT_MODELS, Bundle
+from wherenext.registry.model_store import ModelStore
+from wherenext.storage.archive import Archive, Part
+from wherenext.storage.log import Log, Topic
+from wherenext.storage.records import pack
 from wherenext.v1.records_pb2 import Erasure
-from wherenext.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
 SERVED_KEPT_FOR = 30 * clock.DAY

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from wherenext.bundle import DEFAULT_MODELS, Manifest
-from wherenext.data.dataset import Dataset
-from wherenext.deployment import Decision
+from wherenext.common.console import say
+from wherenext.datasets.dataset import Dataset
 from wherenext.errors import InvalidInput
-from wherenext.model_store import ModelStore
 from wherenext.models.tasks import recipe_and_task
-from wherenext.models.training import train_bundle
-from wherenext.progress import say
+from wherenext.models.training.pipeline import train_bundle
+from wherenext.registry.bundle import DEFAULT_MODELS, Manifest
+from wherenext.registry.deployment import Decision
+from wherenext.registry.model_store import ModelStore
 
 
 def train_and_publish(

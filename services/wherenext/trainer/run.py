@@ -6,15 +6,15 @@ from contextlib import aclosing
 from importlib.util import find_spec
 from typing import Any
 
-from wherenext import clock
-from wherenext.archive import Archive
-from wherenext.backends import open_log
-from wherenext.bundle import DEFAULT_MODELS, Task
-from wherenext.data.dataset import Dataset, count_events
-from wherenext.job_reports import reported
-from wherenext.model_store import ModelStore
+from wherenext.common import clock
+from wherenext.datasets.dataset import Dataset, count_events
+from wherenext.registry.bundle import DEFAULT_MODELS, Task
+from wherenext.registry.job_reports import reported
+from wherenext.registry.model_store import ModelStore
 from wherenext.settings import Settings
-from wherenext.trainer.archiver import archive_once
+from wherenext.storage.archive import Archive
+from wherenext.storage.backends import open_log
+from wherenext.trainer.archiver.job import archive_once
 from wherenext.trainer.erasure import Floors, erase
 from wherenext.trainer.training_set import read_training_set
 
@@ -61,7 +61,10 @@ def _run(
 def _try(
     spec: str, dataset: Dataset, models: ModelStore, settings: Settings, started: int
 ) -> dict[str, Any]:
-    from wherenext.trainer.candidate import NotEnough, try_candidate  # brings in torch
+    from wherenext.trainer.promotion import (
+        NotEnough,
+        try_candidate,  # brings in torch
+    )
 
     try:
         return try_candidate(spec, dataset, models, settings, started).model_dump()

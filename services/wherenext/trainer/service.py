@@ -12,12 +12,12 @@ from collections.abc import Callable
 from contextlib import aclosing, suppress
 from typing import Any
 
-from wherenext import clock
-from wherenext.backends import open_log
-from wherenext.bundle import DEFAULT_MODELS
-from wherenext.model_store import ModelStore
+from wherenext.common import clock
+from wherenext.registry.bundle import DEFAULT_MODELS
+from wherenext.registry.model_store import ModelStore
 from wherenext.settings import Settings
-from wherenext.trainer.archiver import archive_once
+from wherenext.storage.backends import open_log
+from wherenext.trainer.archiver.job import archive_once
 from wherenext.trainer.run import run_once
 
 logger = logging.getLogger(__name__)

@@ -5,12 +5,12 @@ from collections import defaultdict
 import numpy as np
 from pyarrow import compute
 
-from wherenext import claims
-from wherenext.archive import Archive, Part
-from wherenext.data.dataset import Dataset, Histories
-from wherenext.log import Topic
+from wherenext.datasets.dataset import Dataset, Histories
+from wherenext.domain import unverified
+from wherenext.domain.window import Event, in_order
+from wherenext.storage.archive import Archive, Part
+from wherenext.storage.log import Topic
 from wherenext.trainer.erasure import Floors
-from wherenext.window import Event, in_order
 
 
 def read_training_set(archive: Archive, floors: Floors, most_events: int) -> Dataset:
@@ -48,6 +48,6 @@ def _histories(
             table = table.filter(~floors.covers(table))
             columns = (table[name].to_pylist() for name in ("user_hash", *Event._fields))
             for user, time, subject, event_id, detail, lead in zip(*columns, strict=True):
-                subject = subjects.setdefault(subject, claims.place_id_of(subject))
+                subject = subjects.setdefault(subject, unverified.place_id_of(subject))
                 by_user[user].append(Event(time, subject, event_id, detail, lead))
     return {user.hex(): in_order(by_user.pop(user))[::-1] for user in sorted(by_user)}

@@ -1,1 +1,0 @@
-"""Data folders: reading them, and generating one."""

@@ -1,0 +1,1 @@
+"""Data folders: reading, converting, generating and publishing them."""

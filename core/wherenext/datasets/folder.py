@@ -1,0 +1,62 @@
+"""Reads a data folder: checkins, places, queries and weather, each in any supported format."""
+
+import re
+import sys
+from collections.abc import Iterator
+from datetime import tzinfo
+from pathlib import Path
+from typing import Any
+
+from wherenext.common import clock
+from wherenext.datasets.dataset import Dataset, Histories, histories
+from wherenext.datasets.readers.columns import Layout
+from wherenext.datasets.readers.formats import SUFFIXES, read_lines
+from wherenext.datasets.readers.rows import Converter
+from wherenext.domain.window import Event
+from wherenext.errors import InvalidInput
+
+
+def read_folder(folder: Path, zone: tzinfo | None = None) -> Dataset:
+    """Reads all of it before anything is used, so a bad row stops the job with nothing changed."""
+    if not folder.is_dir():
+        raise InvalidInput(f"{folder} is not a folder: `wherenext convert` makes one from files")
+    dataset = Dataset(
+        name=folder.resolve().name,
+        check_ins=read_events(_find_file(folder, "checkins"), "checkins", zone),
+        queries=read_events(_find_file(folder, "queries"), "queries", zone),
+        places=list(read_items(_find_file(folder, "places"), "places", zone)),
+        weather=list(read_items(_find_file(folder, "weather"), "weather", zone)),
+    )
+    if not (dataset.check_ins or dataset.queries or dataset.places or dataset.weather):
+        raise InvalidInput(f"{folder} has no rows in a checkins, places, queries or weather file")
+    return dataset
+
+
+def read_events(path: Path | None, kind: str, zone: tzinfo | None) -> Histories:
+    event_of = Event.of_check_in if kind == "checkins" else Event.of_query
+    events = (
+        (item.user_id, event_of(item, clock.END_OF_TIME)) for item in read_items(path, kind, zone)
+    )
+    # Millions of events share one copy of each place id.
+    return histories((user, Event(e.time, sys.intern(e.subject), *e[2:])) for user, e in events)
+
+
+def read_items(path: Path | None, kind: str, zone: tzinfo | None) -> Iterator[Any]:
+    if path is None:
+        return
+    converter = Converter(path, zone)
+    for line in read_lines(path, Layout(kinds=[kind])):
+        try:
+            if line.problem:
+                raise InvalidInput(line.problem)
+            yield converter.of(kind, line.row)
+        except InvalidInput as error:
+            raise InvalidInput(f"{path}, line {line.number}: {error}") from None
+
+
+def _find_file(folder: Path, kind: str) -> Path | None:
+    names = {kind + suffix + packed for suffix in SUFFIXES for packed in ("", ".gz")}
+    found = sorted(p for p in folder.iterdir() if re.sub("[-_ ]", "", p.name.lower()) in names)
+    if len(found) > 1:
+        raise InvalidInput(f"{folder} has both {found[0].name} and {found[1].name}: keep one")
+    return found[0] if found else None

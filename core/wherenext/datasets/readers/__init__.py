@@ -1,0 +1,1 @@
+"""From a user's file, in any supported format, to checked items."""

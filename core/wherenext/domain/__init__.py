@@ -1,0 +1,1 @@
+"""The rules of state and of privacy. Nothing here reads or writes anything."""

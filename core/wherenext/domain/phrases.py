@@ -1,0 +1,22 @@
+"""The stored count of who has made a query.
+
+A query is counted under its folded form and under its exact spelling. Strangers see a spelling
+only if five people typed just that, so one person's own flourishes are never shown.
+"""
+
+import hashlib
+
+from wherenext.domain.codec import parse_stored
+from wherenext.domain.keys import PHRASE_PREFIX
+from wherenext.domain.text import fold, tidy
+from wherenext.v1.state_pb2 import StoredPhrase
+
+
+def crowds_of_query(query: str) -> dict[bytes, str]:
+    """The texts that it is counted under, by their keys in the store."""
+    texts = {fold(query), tidy(query)}
+    return {PHRASE_PREFIX + hashlib.sha256(text.encode()).digest()[:16]: text for text in texts}
+
+
+def parse_phrase(value: bytes | None) -> StoredPhrase:
+    return parse_stored(StoredPhrase, value)

@@ -1,0 +1,135 @@
+"""The checks on events, the same for the API, the topics and files. Each error names its field."""
+
+from collections.abc import Callable
+from typing import Any
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from wherenext.common import clock
+from wherenext.domain import unverified
+from wherenext.domain.keys import PHRASE_PREFIX, PLACE_PREFIX
+from wherenext.domain.query_location import TRAVEL_MODES
+from wherenext.domain.weather import CONDITION_CODES, CONDITIONS
+from wherenext.errors import InvalidInput
+from wherenext.v1.records_pb2 import Deletion, Erasure, ServedList
+from wherenext.v1.resources_pb2 import CheckIn, Location, Place, Query, Route, WeatherObservation
+
+MAX_ID_LENGTH = 128
+MAX_TEXT_LENGTH = 256
+CLOCK_TOLERANCE = 5 * clock.MINUTE
+
+
+def check_text(field: str, text: str, most: int = MAX_TEXT_LENGTH) -> None:
+    if len(text) > most:
+        raise InvalidInput(f"{field} has {len(text)} characters, and the limit is {most}")
+
+
+def check_id(field: str, text: str) -> None:
+    if not text:
+        raise InvalidInput(f"{field} is required")
+    if text[0] == unverified.MARK:
+        raise InvalidInput(f"{field} may not start with U+0000")
+    check_text(field, text, MAX_ID_LENGTH)
+
+
+def check_location(field: str, location: Location) -> None:
+    # Written so that NaN fails too.
+    if not -90 <= location.latitude <= 90:
+        raise InvalidInput(f"{field}.latitude must be between -90 and 90")
+    if not -180 <= location.longitude <= 180:
+        raise InvalidInput(f"{field}.longitude must be between -180 and 180")
+
+
+def check_time(field: str, stamp: Timestamp) -> int:
+    time = clock.micros(stamp)
+    if not (0 < time < clock.END_OF_TIME and 0 <= stamp.nanos < 10**9):
+        raise InvalidInput(f"{field} must be set, to a time between 1970 and 2100")
+    return time
+
+
+def check_past_time(field: str, stamp: Timestamp, received: int) -> None:
+    if check_time(field, stamp) > received + CLOCK_TOLERANCE:
+        raise InvalidInput(f"{field} is over five minutes in the future: check the sender's clock")
+
+
+def check_condition(field: str, condition: str) -> int:
+    code = CONDITION_CODES.get(condition.lower())
+    if code is None:
+        raise InvalidInput(f"{field} must be one of {', '.join(CONDITIONS)}")
+    return code
+
+
+def check_route(route: Route) -> None:
+    check_location("route.destination", route.destination)
+    if route.travel_mode.lower() not in TRAVEL_MODES:
+        raise InvalidInput(f"route.travel_mode must be one of {', '.join(TRAVEL_MODES[1:])}")
+
+
+def _check_event(event: CheckIn | Query, received: int) -> None:
+    check_id("user_id", event.user_id)
+    check_text("event_id", event.event_id, MAX_ID_LENGTH)
+    check_past_time("event_time", event.event_time, received)
+
+
+def check_check_in(check_in: CheckIn, received: int) -> None:
+    _check_event(check_in, received)
+    check_id("place_id", check_in.place_id)
+
+
+def check_query(query: Query, received: int) -> None:
+    _check_event(query, received)
+    if not query.text.strip():
+        raise InvalidInput("text is required")
+    check_text("text", query.text)
+    check_location("location", query.location)
+    if query.HasField("route"):
+        check_route(query.route)
+
+
+def check_place(place: Place, received: int) -> None:
+    check_id("place_id", place.place_id)
+    check_text("name", place.name)
+    check_text("category", place.category)
+    check_location("location", place.location)
+    if place.HasField("update_time"):
+        check_past_time("update_time", place.update_time, received)
+    sets_flag = place.HasField("private") or place.HasField("hidden")
+    if not place.HasField("location") and (place.name or place.category or not sets_flag):
+        raise InvalidInput("location is required, unless the update sets only private or hidden")
+
+
+def check_observation(observation: WeatherObservation, received: int) -> None:
+    check_past_time("event_time", observation.event_time, received)
+    if not observation.HasField("location"):
+        raise InvalidInput("location is required")
+    check_location("location", observation.location)
+    check_condition("condition", observation.condition)
+
+
+def check_user_hash(item: Deletion | Erasure | ServedList, received: int) -> None:
+    if len(item.user_hash) != 16:
+        raise InvalidInput("user_hash must be 16 bytes")
+
+
+def check_erasure(erasure: Erasure, received: int) -> None:
+    check_user_hash(erasure, received)
+    check_past_time("through_time", erasure.through_time, received)
+    if not all(key.startswith((PLACE_PREFIX, PHRASE_PREFIX)) for key in erasure.crowd_keys):
+        raise InvalidInput("crowd_keys must be those of places and phrases")
+
+
+def check_served(served: ServedList, received: int) -> None:
+    check_user_hash(served, received)
+    check_past_time("serve_time", served.serve_time, received)
+
+
+# By the name of the list that holds the item, in a PublishRequest or a Record.
+CHECKS: dict[str, Callable[[Any, int], None]] = {
+    "check_ins": check_check_in,
+    "queries": check_query,
+    "places": check_place,
+    "weather": check_observation,
+    "deletions": check_user_hash,
+    "erasures": check_erasure,
+    "served": check_served,
+}

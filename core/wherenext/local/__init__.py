@@ -1,1 +1,0 @@
-"""Kafka and Valkey as local processes, for `wherenext up` and the tests."""

@@ -1,0 +1,167 @@
+"""What ranking places and ranking phrases have in common.
+
+Shapes: B questions, N events, S own items, C candidates, P items, d the width of an item's
+vector. G is 1 where the questions share their candidates, and B where each has its own.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+
+from wherenext.common.arrays import Array, Bools, Floats, Ints
+
+REFUSED = -1e9  # the score of a choice that is not allowed
+_ENCODED_AT_ONCE = 8192  # ONNX Runtime keeps the memory of its largest run
+FAR_KM = 110  # from here on, every model takes places to be equally far: see travel_penalty
+
+
+class Items:
+    """Places or phrases, in columns. An item keeps its row; row 0 is padding, never shown."""
+
+    # Every attribute with an entry a row. Each has spare room at its end, filled like row 0.
+    _columns: ClassVar[tuple[str, ...]] = ("shown", "public", "revisions")
+
+    def __init__(self) -> None:
+        self.rows: dict[str, int] = {}
+        self.shown = np.zeros(1, bool)  # to those who have it in their own past
+        self.public = np.zeros(1, bool)  # to strangers
+        # Readers that derive something from the rows compare these with what they last saw.
+        self.revision = 0
+        self.revisions = np.zeros(1, np.int64)
+
+    def __len__(self) -> int:
+        return len(self.rows) + 1
+
+    def changed_since(self, revision: int) -> Ints:
+        return np.flatnonzero(self.revisions > revision)
+
+    def _touch(self, rows: int | Ints) -> None:
+        self.revision += 1
+        self.revisions[rows] = self.revision
+
+    def _add_row(self, name: str) -> int:
+        row = self.rows[name] = len(self)
+        if row == len(self.public):
+            for attribute in self._columns:
+                column = getattr(self, attribute)
+                setattr(self, attribute, np.concatenate([column, np.zeros_like(column)]))
+        return row
+
+
+class Network(Protocol):
+    """A model in torch, in ONNX Runtime, or a fallback in NumPy. Its inputs are its task's."""
+
+    def encode(self, facts: Any) -> Floats:
+        """One vector an item: (P, d)."""
+
+    def top(self, context: Any, choices: Any, k: int) -> tuple[Floats, Ints]:
+        """The k best choices, best first: log-probabilities and columns, each (B, k)."""
+
+    def take(self, name: str, table: Array, revision: int, rows: Ints) -> Any:
+        """Rows (G, C) of a table of the items, for `top`. `revision` changes with the table."""
+        if len(rows) == 1 and np.array_equal(rows[0], np.arange(rows.size)):
+            return table[None, : rows.size]  # all of them, so nothing is copied
+        return table.take(rows, axis=0)
+
+
+class Vectors:
+    """A network's vector for each item, encoded again whenever the item changes."""
+
+    def __init__(self, network: Network, items: Items, facts: Callable[[Ints], Any]) -> None:
+        self._network, self._items, self._facts = network, items, facts
+        self._vectors = network.encode(facts(np.zeros(1, np.int64)))
+        self._revision = 0
+
+    def _current(self) -> Floats:
+        items = self._items
+        if self._revision != items.revision:
+            if missing := len(items.public) - len(self._vectors):
+                self._vectors = np.pad(self._vectors, ((0, missing), (0, 0)))
+            changed = items.changed_since(self._revision)
+            for start in range(0, len(changed), _ENCODED_AT_ONCE):
+                rows = changed[start : start + _ENCODED_AT_ONCE]
+                self._vectors[rows] = self._network.encode(self._facts(rows))
+            self._revision = items.revision
+        return self._vectors
+
+    def of_choices(self, own_rows: Ints, candidates: Ints) -> dict[str, Any]:
+        take = partial(self._network.take, "vectors", self._current(), self._revision)
+        return {"own_vector": take(own_rows), "candidate_vector": take(candidates)}
+
+
+class Ranking(NamedTuple):
+    """Line i answers question i. Row 0 fills a line that has too few allowed items."""
+
+    rows: Ints  # (B, k)
+    log_scores: Floats  # (B, k)
+    columns: Ints  # (B, k) among the own items, then the candidates
+    context: Any
+
+
+def rank(network: Network, context: Any, choices: Any, candidates: Ints, limit: int) -> Ranking:
+    log_scores, columns = network.top(context, choices, min(limit, choices.allowed.shape[1]))
+    line, own = np.arange(len(columns))[:, None], context.own_row.shape[1]
+    chosen = np.where(
+        columns < own,
+        context.own_row[line, np.minimum(columns, own - 1)],
+        candidates[line % len(candidates), np.maximum(columns - own, 0)],
+    )
+    return Ranking(chosen * choices.allowed[line, columns], log_scores, columns, context)
+
+
+def side_by_side(lines: Sequence[Ints], padding: int = 0) -> Ints:
+    """Padded on the left, which keeps lines of rows ascending."""
+    stacked = np.full((len(lines), max(1, *map(len, lines))), padding, np.int64)
+    for target, line in zip(stacked, lines, strict=True):
+        target[len(target) - len(line) :] = line
+    return stacked
+
+
+def nearby_appeal(people: Any, km: Any) -> Any:
+    """Popular and near. Takes arrays or tensors."""
+    return (people + 0.5) ** 0.5 / (km + 0.3)
+
+
+def travel_penalty(km: Any) -> Any:
+    """Puts what is around the user above their habits in another city. Arrays or tensors.
+
+    One city's data cannot teach a model this, so it is a rule: nothing up to 50 km.
+    """
+    return ((km - 50) / 2).clip(0, (FAR_KM - 50) // 2)
+
+
+def top_by_counting(
+    context: Any, appeal: Floats, penalty: Floats, allowed: Bools, k: int
+) -> tuple[Floats, Ints]:
+    """The fallbacks' `top`: the user's recent items, then candidates by their appeal (B, C)."""
+    count, events = context.visit_slot.shape
+    habit = np.full(context.own_row.shape, 1e-3)
+    recency = context.visit_real * 0.95 ** np.arange(events)
+    np.add.at(habit, (np.arange(count)[:, None], context.visit_slot), recency)
+    scores = np.log(np.hstack([habit, appeal / (4 * appeal.sum(1, keepdims=True))])) - penalty
+    scores[~allowed] = REFUSED
+    scores -= scores.max(1, keepdims=True)
+    scores -= np.log(np.exp(scores).sum(1, keepdims=True))
+    best = np.sort(scores.argpartition(-k)[:, -k:])
+    best = np.take_along_axis(best, (-np.take_along_axis(scores, best, 1)).argsort(stable=True), 1)
+    return np.take_along_axis(scores, best, 1), best
+
+
+def allowed_choices(items: Items, own_rows: Ints, rows: Ints) -> Bools:
+    """The privacy rule: own items unless hidden, and public ones that are not also own.
+
+    Each line of `rows` must be ascending.
+    """
+    count, own = own_rows.shape
+    allowed = np.empty((count, own + rows.shape[1]), bool)
+    allowed[:, :own] = items.shown[own_rows]
+    allowed[:, own:] = items.public[rows]
+    if len(rows) == 1:
+        found = rows[0, :-1].searchsorted(own_rows)
+    else:
+        found = np.stack([r[:-1].searchsorted(o) for r, o in zip(rows, own_rows, strict=True)])
+    asked, slot = np.nonzero(rows[np.arange(len(rows))[:, None], found] == own_rows)
+    allowed[asked, own + found[asked, slot]] = False
+    return allowed

@@ -1,0 +1,98 @@
+"""Which places, besides the user's own, a model scores for each question."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wherenext.common import geo
+from wherenext.common.arrays import Bools, Floats, Ints
+from wherenext.ranking.base import FAR_KM, allowed_choices, side_by_side
+from wherenext.ranking.candidate_cache import Pools
+from wherenext.ranking.catalogue import Catalogue
+from wherenext.ranking.recommend.request import Filters, Question
+from wherenext.ranking.spatial_index import SMALL_CATALOGUE, Area, Areas
+
+POOL_SIZE = 1536
+_HAUNTS, _NEXT_DOOR, _NEXT_DOOR_KM = 6, 128, 2
+_ENOUGH_NEARBY = 300  # for the longest list, besides a user's own places
+
+
+class Candidates:
+    """All of a small catalogue. Of a large one, what appeals most where the user is and goes."""
+
+    def __init__(self, catalogue: Catalogue, score_all_up_to: float = SMALL_CATALOGUE) -> None:
+        self._catalogue, self._areas = catalogue, Areas(catalogue, score_all_up_to)
+        self._pools: Pools[Ints] = Pools(catalogue)
+        self._neighbours: Pools[Ints] = Pools(catalogue, most=100_000)
+
+    def choose(
+        self, questions: Sequence[Question], here: Floats, own_rows: Ints
+    ) -> tuple[Ints, Bools]:
+        """Candidate rows (G, C), and what is allowed (B, S + C)."""
+        catalogue, own = self._catalogue, own_rows.shape[1]
+        if self._areas.is_small:
+            rows: Ints = np.arange(len(catalogue))[None]
+        else:
+            rows = side_by_side([self._line(*pair) for pair in zip(questions, here, strict=True)])
+        allowed = allowed_choices(catalogue, own_rows, rows)
+        for index, question in enumerate(questions):
+            if question.filters is not None:
+                choices = np.concatenate([own_rows[index], rows[index % len(rows)]])
+                allowed[index] &= question.filters.passes(catalogue, choices)
+        if self._areas.is_small and all(question.filters for question in questions):
+            lines = [np.flatnonzero(line) for line in allowed[:, own:]]
+            if max(map(len, lines)) < len(catalogue) // 3:  # then gathering them costs less
+                rows = side_by_side(lines)
+                allowed = np.hstack([allowed[:, :own], rows > 0])
+        return rows, allowed
+
+    def _line(self, question: Question, here: Floats) -> Ints:
+        area, filters = self._areas.around(here), question.filters
+        if filters and (filters.radius_meters or filters.categories is not None):
+            rows = _passing(self._catalogue, area, filters)
+            reaches_further = not 0 < filters.radius_meters <= FAR_KM * 1000
+            if reaches_further and len(rows) < question.limit + len(question.trail.rows):
+                rows = _passing(self._catalogue, self._areas.everywhere(), filters)
+            return self._most_appealing(rows, here)
+
+        def choose(centre: Floats) -> Ints:
+            source = area if len(area.rows) >= _ENOUGH_NEARBY else self._areas.everywhere()
+            return self._most_appealing(source.rows, centre).astype(np.int32)
+
+        pool = self._pools.get(None, here, area, choose)
+        if filters and filters.passes(self._catalogue, pool).sum() < _ENOUGH_NEARBY:
+            rows = _passing(self._catalogue, self._areas.everywhere(), filters)
+            return self._most_appealing(rows, here)
+        if len(pool) < POOL_SIZE:
+            return pool
+        next_door = map(self._next_to, question.trail.rows[:_HAUNTS].tolist())
+        rows = np.sort(np.concatenate([pool, *next_door]))
+        return rows.compress(np.append(True, rows[1:] != rows[:-1]))
+
+    def _next_to(self, place: int) -> Ints:
+        """The model draws people to the surroundings of their latest places."""
+        point = self._catalogue.points[place]
+        area = self._areas.around(point)
+
+        def choose(_: Floats) -> Ints:
+            products = area.points @ point
+            close = np.flatnonzero(products > geo.EARTH_RADIUS_KM**2 - _NEXT_DOOR_KM**2 / 2)
+            rows, km = area.rows[close], geo.chord_of_product(products[close])
+            appeal = np.sqrt(self._catalogue.people[rows] + 0.5) / (km * km + 0.05)
+            return _best(rows, appeal, _NEXT_DOOR).astype(np.int32)
+
+        return self._neighbours.get(place, point, area, choose)
+
+    def _most_appealing(self, rows: Ints, centre: Floats) -> Ints:
+        if len(rows) <= POOL_SIZE:
+            return rows
+        km = geo.chord_of_product(self._catalogue.points.take(rows, axis=0) @ centre)
+        return _best(rows, (self._catalogue.people[rows] + 0.5) ** 1.5 / (km + 1), POOL_SIZE)
+
+
+def _best(rows: Ints, appeal: Floats, count: int) -> Ints:
+    return np.sort(rows[appeal.argpartition(-count)[-count:]]) if len(rows) > count else rows
+
+
+def _passing(catalogue: Catalogue, area: Area, filters: Filters) -> Ints:
+    return area.rows[filters.passes(catalogue, area.rows)]

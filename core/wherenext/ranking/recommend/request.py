@@ -1,0 +1,61 @@
+"""What is asked of a place model, in the catalogue's rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wherenext.common import geo
+from wherenext.common.arrays import Bools, Ints
+from wherenext.domain import unverified
+from wherenext.ranking.catalogue import Catalogue, Spot
+from wherenext.ranking.history import Trail
+from wherenext.v1.state_pb2 import StoredWindow
+
+
+def place_trail(window: StoredWindow, catalogue: Catalogue, until: int | None) -> Trail:
+    """Leaves out visits to unpublished places, and claims to places that are not public."""
+    row_of = catalogue.rows.get
+
+    def claimed_row(subject: str) -> int:
+        row = row_of(unverified.place_id_of(subject), 0)
+        return row if catalogue.public[row] else 0
+
+    rows = [row_of(subject) or claimed_row(subject) for subject in window.subjects[:]]
+    return Trail.of_window(window, rows, until)
+
+
+@dataclass(frozen=True, slots=True)
+class Filters:
+    categories: Ints | None = None  # the catalogue's category numbers
+    excluded: Ints | None = None  # rows, ascending; at least one
+    centre: geo.Point = (0, 0, 0)
+    radius_meters: float = 0
+
+    def passes(self, catalogue: Catalogue, rows: Ints) -> Bools:
+        # The cheapest test first, and each later one only on what is left.
+        left = np.arange(len(rows))
+        if self.categories is not None:
+            wanted = np.zeros(len(catalogue.category_numbers), bool)
+            wanted[self.categories] = True
+            left = wanted.take(catalogue.categories.take(rows)).nonzero()[0]
+        if self.radius_meters:
+            km = geo.chord_km(catalogue.points.take(rows[left], axis=0), np.array(self.centre))
+            left = left[km <= geo.chord_of_surface(self.radius_meters)]
+        if self.excluded is not None:
+            found = self.excluded[:-1].searchsorted(rows[left])
+            left = left[self.excluded[found] != rows[left]]
+        passing = np.zeros(len(rows), bool)
+        passing[left] = True
+        return passing
+
+
+@dataclass(slots=True)
+class Question:
+    user: int  # in the model's vocabulary; 0 for someone new
+    trail: Trail
+    time: int
+    timed: bool = False  # "where at `time`", not "where next, from `time` on"
+    here: Spot | None = None  # None: at the last check-in
+    weather: int | None = None  # None: as observed
+    filters: Filters | None = None
+    limit: int = 10

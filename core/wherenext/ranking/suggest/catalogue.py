@@ -1,0 +1,201 @@
+"""Everything that can be suggested, one row for each folded text."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from cachetools import LRUCache
+
+from wherenext.common.arrays import Bools, Floats, Ints
+from wherenext.domain.distinct_users import PEOPLE_TO_GO_PUBLIC
+from wherenext.domain.text import TOKENS, fold, match, tidy, tokens, word_starts
+from wherenext.ranking.base import FAR_KM, Items
+from wherenext.ranking.catalogue import Catalogue
+from wherenext.ranking.spatial_index import Area, Areas
+from wherenext.ranking.suggest.nearest_place import Spots
+from wherenext.ranking.suggest.prefix_index import PrefixIndex
+
+UNKNOWN_KM = -1.0
+_CACHED_PREFIXES, _CACHED_TEXTS = 20_000, 200_000
+
+
+class _Listing(NamedTuple):
+    """What one place adds to the book."""
+
+    name: int = 0
+    category: int = 0
+    hidden_name: int = 0
+
+
+class PhraseBook(Items):
+    """Public: the names and categories of public places, and what five people have searched for.
+
+    Users' own queries get rows too, so that models can read them, but are never public.
+    """
+
+    _columns = (*Items._columns, "searchers", "visitors", "categories", "tokens", "is_placed")
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        super().__init__()
+        self.catalogue, self.areas = catalogue, Areas(catalogue)
+        self.keys = [""]
+        self.searchers = np.zeros(1, np.int64)  # 0 until there are five
+        self.visitors = np.zeros(1, np.int64)  # summed over the places of that name
+        self.categories = np.zeros(1, np.int64)  # the row of its category, if it has or is one
+        self.tokens = np.zeros((1, TOKENS), np.int16)
+        self.is_placed = np.zeros(1, bool)  # a public place bears it
+        self.searched: dict[str, int] = {}  # people, by spelling
+        self._spellings: dict[int, set[str]] = defaultdict(set)
+        self._listings: dict[int, _Listing] = {}
+        # For each field of a listing, the places that give a phrase that role.
+        self._roles: list[dict[int, set[int]]] = [defaultdict(set) for _ in _Listing._fields]
+        self._named, self._kinds, self._hidden = self._roles
+        self._index = PrefixIndex()
+        self._matches: LRUCache[str, Ints] = LRUCache(_CACHED_PREFIXES)
+        self._forgiven: LRUCache[str, Ints] = LRUCache(_CACHED_PREFIXES)
+        self._spots: WeakKeyDictionary[Area, Spots] = WeakKeyDictionary()
+        self._rows_by_text: dict[str, int] = {}
+        self._catalogue_revision = 0
+
+    def row(self, text: str) -> int:
+        key = fold(text)
+        return self.rows.get(key) or (self._add_row(key) if key else 0)
+
+    def rows_of(self, texts: Iterable[str]) -> list[int]:
+        """As `row`, and faster for texts that come again."""
+        known = self._rows_by_text
+        if len(known) > _CACHED_TEXTS:
+            known.clear()
+        return [known.get(text) or known.setdefault(text, self.row(text)) for text in texts]
+
+    def set_searchers(self, text: str, people: int) -> None:
+        """`text` is a folded query or an exact spelling."""
+        if people >= PEOPLE_TO_GO_PUBLIC:
+            self.searched[text] = people
+            self._spellings[self.row(text)].add(text)
+        elif self.searched.pop(text, None):
+            self._spellings[self.row(text)].discard(text)
+        else:
+            return
+        self._review(self.row(text))
+
+    def follow_catalogue(self) -> None:
+        catalogue = self.catalogue
+        if self._catalogue_revision == catalogue.revision:
+            return
+        affected: set[int] = set()
+        for place in catalogue.changed_since(self._catalogue_revision).tolist():
+            before, after = self._listings.get(place, _Listing()), self._listing(place)
+            self._listings[place] = after
+            for role, old, new in zip(self._roles, before, after, strict=True):
+                role[old].discard(place)
+                role[new].add(place)
+            affected.update(before, after)
+        for row in affected - {0}:
+            self._review(row)
+        self._catalogue_revision = catalogue.revision
+
+    def matches(self, prefix: str, forgiving: bool) -> Ints:
+        """Two lines: the public rows that match, ascending, and each one's kind of match."""
+        cache = self._forgiven if forgiving else self._matches
+        if (found := cache.get(prefix)) is None:
+            kinds = self._index.find(prefix, forgiving)
+            found = np.array([list(kinds), list(kinds.values())], np.int64)
+            found = found[:, found[0].argsort()]
+            found = cache[prefix] = found[:, self.public[found[0]]].copy()
+        return found
+
+    def nearest_km(self, rows: Ints, points: Floats) -> Floats:
+        """From each point (m, 3) to the nearest place of each name: (m, rows).
+
+        UNKNOWN_KM without such a place, or from the Earth's centre. Past FAR_KM it is not exact.
+        """
+        km = np.full((len(points), len(rows)), UNKNOWN_KM)
+        by_area = defaultdict(list)
+        for index, point in enumerate(points):
+            if point[0] or point[2]:
+                by_area[self.areas.around(point)].append(index)
+        for area, indices in by_area.items():
+            otherwise = np.where(self.is_placed[rows], FAR_KM, UNKNOWN_KM)
+            km[indices] = self._spots_in(area).nearest_km(rows, points[indices], otherwise)
+        return km
+
+    def are_nearby(self, rows: Ints, point: Floats) -> Bools:
+        """Names of places in the point's area, and phrases that name no place."""
+        is_local = np.zeros(len(self), bool)
+        is_local[self._spots_in(self.areas.around(point)).names] = True
+        return is_local[rows] | ~self.is_placed[rows] | (not point.any())
+
+    def nearest_place(self, row: int, point: Floats) -> int:
+        """The catalogue's row, or 0. From an unknown point, the most popular place."""
+        named = self._named.get(row) if row else None
+        if not named or len(named) == 1:
+            return min(named or [0])
+        is_known = point[0] or point[2]
+        if is_known and (
+            place := self._spots_in(self.areas.around(point)).nearest_place(row, point)
+        ):
+            return place
+        places, catalogue = np.array(sorted(named)), self.catalogue
+        merit = catalogue.points[places] @ point if is_known else catalogue.people[places]
+        return int(places[merit.argmax()])
+
+    def public_spelling(self, row: int) -> str | None:
+        """Of a category, or one that five people typed. None if it has only its folded form."""
+        if kinds := self._kinds.get(row):
+            return tidy(self.catalogue.places[next(iter(kinds))].category)
+        spellings = self._spellings.get(row, set()) - {self.keys[row]}
+        return max(spellings, key=lambda text: (self.searched[text], text), default=None)
+
+    def _add_row(self, name: str) -> int:
+        row = super()._add_row(name)
+        self.keys.append(name)
+        self.tokens[row], self.shown[row] = tokens(name), True
+        self._touch(row)
+        return row
+
+    def _listing(self, row: int) -> _Listing:
+        place = self.catalogue.places[row]
+        if self.catalogue.public[row]:
+            return _Listing(self.row(place.name), self.row(place.category))
+        return _Listing(hidden_name=self.row(place.name)) if place.hidden else _Listing()
+
+    def _review(self, row: int) -> None:
+        named, is_category = list(self._named.get(row, ())), bool(self._kinds.get(row))
+        people = self.catalogue.people[named]
+        self.searchers[row], self.visitors[row] = self.searched.get(self.keys[row], 0), people.sum()
+        self.is_placed[row] = bool(named)
+        best_known = max(zip(people.tolist(), named, strict=True), default=(0, 0))[1]
+        self.categories[row] = (
+            row if is_category else self._listings.get(best_known, _Listing()).category
+        )
+        # A hidden place's name goes for everyone, unless something public bears it too.
+        self.shown[row] = bool(named or is_category or not self._hidden.get(row))
+        public = bool(named or is_category or (self.searchers[row] and self.shown[row]))
+        if public != self.public[row]:
+            self.public[row] = public
+            self._index.add(self.keys[row], row)
+            self._revise_matches(row)
+        self._touch(row)
+
+    def _revise_matches(self, row: int) -> None:
+        """In place, because finding a short prefix again takes a pass over much of the book."""
+        self._forgiven.clear()
+        starts = word_starts(self.keys[row]) if self._matches else ()
+        for prefix in {start[:end] for start in starts for end in range(len(start) + 1)}:
+            if (cached := self._matches.get(prefix)) is not None:
+                at, entry = cached[0].searchsorted(row), (row, match(self.keys[row], prefix, False))
+                self._matches[prefix] = (
+                    np.insert(cached, at, entry, 1)
+                    if self.public[row]
+                    else np.delete(cached, at, 1)
+                )
+
+    def _spots_in(self, area: Area) -> Spots:
+        if area not in self._spots:
+            listed = (self._listings.get(place, _Listing()).name for place in area.rows.tolist())
+            names = np.fromiter(listed, np.int64, len(area.rows))
+            self._spots[area] = Spots(area.rows[names > 0], names[names > 0], self.catalogue.points)
+        return self._spots[area]

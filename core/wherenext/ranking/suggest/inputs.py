@@ -1,0 +1,136 @@
+"""The inputs of every query model. Training, evaluation and serving all build them here.
+
+wherenext.ranking.base names the shapes. A "visit" is a past query, as the shared head calls it.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from wherenext.common import clock, geo
+from wherenext.common.arrays import Array, Floats, Ints
+from wherenext.domain import query_location
+from wherenext.ranking.history import Stacked
+from wherenext.ranking.suggest.catalogue import UNKNOWN_KM, PhraseBook
+from wherenext.ranking.suggest.request import Search
+from wherenext.ranking.vocabulary import Vocabulary
+
+A = TypeVar("A")  # a NumPy array or a torch tensor
+
+SESSION_GAP = 30 * clock.MINUTE
+SESSIONS, SESSION_LENGTH = 12, 5  # what the recurrent levels read; the pointer sees all
+KIND_PENALTY = 100  # a kind of match outweighs any difference in a model's scores
+
+
+class PhraseFacts(NamedTuple, Generic[A]):
+    phrase: A  # (P) in the model's vocabulary; 0 for any other
+    category: A  # (P) likewise
+    tokens: A  # (P, TOKENS) padded with 0
+    searchers: A  # (P)
+    visitors: A  # (P)
+
+
+class QueryContext(NamedTuple, Generic[A]):
+    """As recommend.inputs.Context, where the names are the same."""
+
+    hour: A
+    timed: A
+    idle: A
+    here: A  # (B, 3); the Earth's centre if unknown
+    destination: A  # (B, 3) likewise
+    mode: A  # (B) of travel
+    sessions: A  # (B, SESSIONS, SESSION_LENGTH) 1 + a visit's index; newest last, 0 for padding
+    visit_real: A
+    visit_slot: A
+    visit_age: A
+    visit_hour: A
+    visit_km: A  # (B, N) from where the query was made to `here`, or UNKNOWN_KM
+    own_row: A
+    own_age: A
+    own_category: A
+
+
+class QueryChoices(NamedTuple, Generic[A]):
+    own_vector: A  # (B, S, d)
+    candidate_vector: A  # (G, C, d)
+    choice_km: A  # (B, S + C) from `here` to the nearest place of that name, or UNKNOWN_KM
+    choice_destination_km: A  # (B, S + C) likewise from the destination
+    choice_penalty: A  # (B, S + C) for its kind of match
+    allowed: A  # (B, S + C)
+
+
+def phrase_facts(book: PhraseBook, vocabulary: Vocabulary, rows: Ints) -> PhraseFacts[Array]:
+    def numbers(some: Ints) -> Ints:
+        return np.array(
+            [vocabulary.number("phrases", book.keys[r]) for r in some.tolist()], np.int64
+        )
+
+    return PhraseFacts(
+        phrase=numbers(rows),
+        category=numbers(book.categories[rows]),
+        tokens=book.tokens[rows].astype(np.int64),
+        searchers=book.searchers[rows].astype(np.float32),
+        visitors=book.visitors[rows].astype(np.float32),
+    )
+
+
+def build_query_context(searches: Sequence[Search], book: PhraseBook) -> QueryContext[Array]:
+    stacked = Stacked.of([s.trail for s in searches], [s.time for s in searches])
+    count, width = stacked.times.shape
+    padded = b"".join(query_location.padded(search.whereabouts, width) for search in searches)
+    packed = query_location.columns(padded).reshape(count, width)
+    degrees = packed["position"]
+    is_located = ~np.isnan(degrees[..., 0])
+    latest = np.arange(count), is_located.argmax(1)  # the request's own position, if it has one
+    points = geo.points(degrees)
+    here = np.nan_to_num(points[latest])
+
+    # One zone serves the whole window. With no position at all, hours are UTC.
+    local = book.catalogue.clock
+    zones = [
+        0 if math.isnan(north) else local.at(north, east)
+        for north, east in degrees[latest].tolist()
+    ]
+    hours = local.hour_of_week(np.array(zones)[:, None], stacked.times)
+    visit_km = np.where(is_located[:, 1:], geo.chord_km(points[:, 1:], here[:, None]), UNKNOWN_KM)
+    return QueryContext(
+        **stacked.inputs(hours),
+        timed=np.ones(count, np.float32),
+        here=here,
+        destination=np.nan_to_num(geo.points(packed["destination"][:, 0])),
+        mode=packed["mode"][:, 0].astype(np.int64),
+        sessions=_sessions(stacked.times[:, 1:]),
+        visit_km=visit_km.astype(np.float32),
+        own_category=book.categories[stacked.own_rows],
+    )
+
+
+def choice_distances(
+    book: PhraseBook, context: QueryContext[Array], rows: Ints
+) -> tuple[Floats, Floats]:
+    """`choice_km` and `choice_destination_km`, for candidate rows (G, C)."""
+    points = np.stack([context.here, context.destination], 1)  # (B, 2, 3)
+    if len(rows) == len(points):
+        lines = zip(np.hstack([context.own_row, rows]), points, strict=True)
+        km = np.stack([book.nearest_km(*line) for line in lines])
+    else:
+        own = np.stack(
+            [book.nearest_km(*line) for line in zip(context.own_row, points, strict=True)]
+        )
+        shared = book.nearest_km(rows[0], points.reshape(-1, 3)).reshape(len(points), 2, -1)
+        km = np.concatenate([own, shared], 2)
+    return km[:, 0].astype(np.float32), km[:, 1].astype(np.float32)
+
+
+def _sessions(times: Ints) -> Ints:
+    """A session ends after SESSION_GAP without a query."""
+    index = np.arange(times.shape[1])
+    opens = np.ones(times.shape, bool)  # going back in time
+    opens[:, 1:] = times[:, :-1] - times[:, 1:] > SESSION_GAP
+    session, depth = opens.cumsum(1) - 1, index - np.maximum.accumulate(opens * index, 1)
+    line, visit = np.nonzero((times > 0) & (session < SESSIONS) & (depth < SESSION_LENGTH))
+    grid = np.zeros((len(times), SESSIONS, SESSION_LENGTH), np.int64)
+    grid[line, -1 - session[line, visit], -1 - depth[line, visit]] = visit + 1
+    return grid

@@ -1,0 +1,1 @@
+"""Trained bundles, and the decisions about which of them serve."""

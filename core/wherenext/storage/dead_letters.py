@@ -1,0 +1,50 @@
+"""Reads dead letters, and publishes again what can now be accepted."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+
+from google.protobuf.message import DecodeError
+
+from wherenext.common import clock
+from wherenext.domain.validation import CHECKS
+from wherenext.errors import InvalidInput
+from wherenext.storage.log import RECORD_FORMAT_VERSION, Log, Topic, read_all
+from wherenext.storage.records import pack
+from wherenext.v1.records_pb2 import DeadLetter, Record
+
+
+async def read_letters(log: Log, reason: str = "") -> AsyncIterator[tuple[int, DeadLetter]]:
+    """Each once, with the time when the log took its record."""
+    seen = set()
+    async for logged in read_all(log, Topic.DEAD_LETTERS):
+        with suppress(DecodeError):
+            letter = DeadLetter.FromString(logged.value)
+            source = letter.topic, letter.partition, letter.offset
+            if reason in letter.reason and source not in seen:
+                seen.add(source)
+                yield clock.micros(letter.log_time) or logged.time, letter
+
+
+async def replay_letters(log: Log, reason: str = "") -> tuple[int, int]:
+    """Returns how many items it published, and how many letters hold some that it could not.
+
+    Each goes to its proper topic and keeps its time of receipt, so a later deletion still drops it.
+    """
+    replayed = refused = 0
+    async for time, letter in read_letters(log, reason):
+        record = Record()
+        with suppress(DecodeError):
+            record = Record.FromString(letter.value)
+        received = min(clock.micros(record.receive_time) or time, time)
+        offered = accepted = 0
+        for name, check in CHECKS.items() if record.format_version <= RECORD_FORMAT_VERSION else ():
+            items = []
+            for item in getattr(record, name):
+                offered += 1
+                with suppress(InvalidInput):
+                    check(item, received)
+                    items.append(item)
+            await log.append(pack(name, None, items, received, record.claimed))
+            accepted += len(items)
+        replayed, refused = replayed + accepted, refused + (not 0 < offered == accepted)
+    return replayed, refused

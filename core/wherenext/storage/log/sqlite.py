@@ -1,0 +1,91 @@
+"""The log of embedded mode: one table."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from wherenext.common import clock
+from wherenext.process.lifecycle import when_available
+from wherenext.storage.log import INPUT_TOPICS, Logged, Message, Topic
+from wherenext.storage.sqlite import Database
+
+FORMAT_VERSION = 1
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS log (
+    position INTEGER PRIMARY KEY AUTOINCREMENT, topic TEXT, time INTEGER, key BLOB, value BLOB
+);
+CREATE TABLE IF NOT EXISTS applied (one INTEGER PRIMARY KEY, position INTEGER);
+INSERT OR IGNORE INTO applied VALUES (1, 0)
+"""
+_IS_INPUT = f"topic IN {tuple(map(str, INPUT_TOPICS))}"
+_UNAPPLIED = f"FROM log WHERE position > (SELECT position FROM applied) AND {_IS_INPUT}"
+_BATCH = 1000
+
+
+class SqliteLog:
+    def __init__(self, path: Path) -> None:
+        self._database = Database(path, _SCHEMA, FORMAT_VERSION)
+        self._appended = asyncio.Event()
+
+    async def append(self, messages: Sequence[Message]) -> None:
+        now = clock.now()
+        rows = [(str(topic), now, key, value) for topic, key, value in messages]
+        insert = "INSERT INTO log (topic, time, key, value) VALUES (?, ?, ?, ?)"
+        await self._database.write(lambda connection: connection.executemany(insert, rows).close())
+        self._appended.set()
+
+    async def read(self, topic: Topic, after: dict[int, int], limit: int) -> list[Logged]:
+        return self._select(
+            "FROM log WHERE position > ? AND topic = ?", limit, after.get(0, 0), topic
+        )
+
+    async def spans(self, topic: Topic) -> dict[int, range]:
+        query = "SELECT coalesce(max(seq), 0) + 1 FROM sqlite_sequence"
+        return {0: range(self._database.reader.execute(query).fetchone()[0])}
+
+    async def retention(self) -> float:
+        return math.inf  # `expire` waits for the archive
+
+    async def expire(self, archived: Mapping[Topic, Mapping[int, int]], before: int) -> None:
+        limits = [(str(topic), offsets.get(0, 0), before) for topic, offsets in archived.items()]
+        limits.append((str(Topic.DEAD_LETTERS), 2**62, before))
+        delete = (
+            "DELETE FROM log WHERE topic = ? AND position <= ? AND time < ?"
+            f" AND (position <= (SELECT position FROM applied) OR NOT {_IS_INPUT})"
+        )
+        await self._database.write(
+            lambda connection: connection.executemany(delete, limits).close()
+        )
+
+    async def backlog(self) -> int:
+        return int(self._database.reader.execute(f"SELECT count(*) {_UNAPPLIED}").fetchone()[0])
+
+    async def feed(self, apply: Callable[[Sequence[Logged]], Awaitable[None]]) -> None:
+        """Runs until cancelled. A batch counts as applied only after `apply` returns."""
+        while True:
+            self._appended.clear()
+            if batch := self._select(_UNAPPLIED, _BATCH):
+                await apply(batch)
+                await when_available(partial(self._mark_applied, batch[-1].offset))
+            else:
+                with suppress(TimeoutError):  # the trainer appends from another process
+                    await asyncio.wait_for(self._appended.wait(), 1)
+
+    async def aclose(self) -> None:
+        self._database.close()
+
+    async def _mark_applied(self, position: int) -> None:
+        update = "UPDATE applied SET position = ?"
+        await self._database.write(
+            lambda connection: connection.execute(update, [position]).close()
+        )
+
+    def _select(self, source: str, limit: int, *parameters: object) -> list[Logged]:
+        rows = self._database.reader.execute(
+            f"SELECT topic, position, time, value {source} ORDER BY position LIMIT ?",
+            (*parameters, limit),
+        )
+        return [Logged(Topic(topic), 0, offset, time, value) for topic, offset, time, value in rows]

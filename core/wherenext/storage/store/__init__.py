@@ -1,0 +1,41 @@
+"""The key-value store: Valkey, or SQLite in embedded mode."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+
+class Write(NamedTuple):
+    key: bytes
+    expected: bytes | None  # what the writer read; None for an absent key
+    value: bytes
+    announce: bool = False  # lists the key among the changes
+
+
+class Change(NamedTuple):
+    position: int
+    key: bytes
+    value: bytes
+
+
+class Checkpoint(NamedTuple):
+    key: bytes
+    value: bytes | None
+    run_id: str  # of the server that holds the key now
+
+
+class Store(Protocol):
+    """Every method raises Unavailable while the store cannot be reached."""
+
+    async def read(self, keys: Sequence[bytes]) -> list[bytes | None]:
+        """In one round trip."""
+
+    async def swap(self, writes: Sequence[Write]) -> list[bool]:
+        """Makes each write whose key still holds `expected`, and says which were made."""
+
+    async def changes(self, after: int, limit: int) -> list[Change]:
+        """The announced keys, each once, in the order of their latest announcement."""
+
+    async def checkpoints(self, one_a_server: bool = False) -> list[Checkpoint]:
+        """See wherenext.storage.store.checkpoints. None for a store that cannot lose a write."""
+
+    async def aclose(self) -> None: ...

@@ -1,0 +1,23 @@
+"""Whether the store still holds all that was written to it.
+
+A server that has restarted, failed over or been emptied may have lost writes. So each holds a
+checkpoint that names its run, and the feature service replays the log where that does not match.
+"""
+
+from collections.abc import Iterable
+
+from wherenext.domain.codec import parse_stored
+from wherenext.storage.store import Checkpoint, Store
+from wherenext.v1.state_pb2 import StoredCheckpoint
+
+
+def parse_checkpoint(checkpoint: Checkpoint) -> StoredCheckpoint:
+    return parse_stored(StoredCheckpoint, checkpoint.value)
+
+
+def are_current(checkpoints: Iterable[Checkpoint]) -> bool:
+    return all(parse_checkpoint(each).run_id == each.run_id for each in checkpoints)
+
+
+async def is_whole(store: Store) -> bool:
+    return are_current(await store.checkpoints(one_a_server=True))

@@ -1,0 +1,83 @@
+"""The calling side of gRPC."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import grpc
+
+from wherenext.errors import BY_CODE, Overloaded, Unavailable, WherenextError
+from wherenext.settings import Settings
+from wherenext.transport.api import METHODS, Handler, request_type, response_type
+
+_CALL_SECONDS = 30
+# Every call is safe to repeat. A server that is stopping cancels those that it has not begun.
+# Publish takes ten seconds to find Kafka unavailable, so that is left to the caller.
+_RETRIED = {"Recommender": ["CANCELLED", "UNAVAILABLE"], "Events": ["CANCELLED"]}
+_BACKOFF = {
+    "maxAttempts": 4,
+    "initialBackoff": "0.02s",
+    "maxBackoff": "0.2s",
+    "backoffMultiplier": 3,
+}
+_CONFIG = {
+    "loadBalancingConfig": [{"round_robin": {}}],
+    "retryThrottling": {"maxTokens": 200, "tokenRatio": 0.5},  # so that retries add no overload
+    "methodConfig": [
+        {
+            "name": [{"service": f"wherenext.v1.{name}"}],
+            "retryPolicy": _BACKOFF | {"retryableStatusCodes": codes},
+        }
+        for name, codes in _RETRIED.items()
+    ],
+}
+OPTIONS = [
+    ("grpc.service_config", json.dumps(_CONFIG)),
+    ("grpc.use_local_subchannel_pool", 1),  # each channel has connections of its own
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
+    ("grpc.max_receive_message_length", -1),
+]
+
+
+def trusting(ca_file: Path | str | None) -> grpc.ChannelCredentials:
+    """Without a file, the public authorities."""
+    return grpc.ssl_channel_credentials(Path(ca_file).read_bytes() if ca_file else None)
+
+
+def bearer(token: str) -> tuple[tuple[str, str], ...]:
+    return (("authorization", f"Bearer {token}"),) if token else ()
+
+
+def open_channel(address: str, settings: Settings | None = None) -> grpc.aio.Channel:
+    if settings and (settings.connect_tls or settings.connect_ca_file):
+        return grpc.aio.secure_channel(address, trusting(settings.connect_ca_file), OPTIONS)
+    return grpc.aio.insecure_channel(address, OPTIONS)
+
+
+def remote_handler(channel: grpc.aio.Channel, name: str, token: str = "") -> Handler:
+    call: Any = channel.unary_unary(
+        f"/{METHODS[name].containing_service.full_name}/{name}",
+        request_type(name).SerializeToString,
+        response_type(name).FromString,
+    )
+    metadata = bearer(token)
+
+    async def forward(request: Any) -> Any:
+        try:
+            return await call(request, timeout=_CALL_SECONDS, metadata=metadata)
+        except grpc.RpcError as error:
+            raise caller_error(error) from None
+
+    return forward
+
+
+def caller_error(error: Any) -> WherenextError:
+    """Turns a failed call back into the error that the server raised."""
+    code = error.code().name
+    if code == "CANCELLED":  # after its retries, so by gRPC's core: see grpc_server
+        return Overloaded()
+    if kind := Unavailable if code == "DEADLINE_EXCEEDED" else BY_CODE.get(code):
+        return kind(error.details())
+    return WherenextError(f"{code}: {error.details()}")

@@ -1,0 +1,1 @@
+"""A dataset's events in flat columns, split for training and evaluation."""

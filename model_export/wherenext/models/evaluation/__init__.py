@@ -1,0 +1,1 @@
+"""Measures models beside the baselines, and reports it."""

@@ -1,0 +1,1 @@
+"""The layers and heads that both tasks' models are made of."""

@@ -1,0 +1,1 @@
+"""The Recommend task: CARAN and its baselines."""

@@ -1,0 +1,1 @@
+"""The Suggest task: HCA-RNN and its baselines."""

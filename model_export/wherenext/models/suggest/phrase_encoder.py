@@ -1,0 +1,56 @@
+"""What the query models share."""
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from wherenext.domain.text import TOKEN_BUCKETS
+from wherenext.models.networks.base import Config, Model
+from wherenext.models.networks.layers import embedding, forget, mlp
+from wherenext.ranking.suggest.inputs import PhraseFacts, QueryChoices, QueryContext
+from wherenext.ranking.vocabulary import Vocabulary
+
+
+class RnnConfig(Config):
+    epochs: int = Field(5, ge=1)
+    least_steps: int = 600
+    weight_decay: float = 0.1
+    averaging: float = 0.2
+    sampled: int = 600
+
+    width: int = Field(48, ge=1)
+    event_width: int = Field(32, ge=1)
+    dropout: float = Field(0.5, ge=0, lt=1)
+    id_dropout: float = Field(0.3, ge=0, le=1)
+
+
+class QueryModel(Model):
+    def scores(self, context: QueryContext[Tensor], choices: QueryChoices[Tensor]) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, context: QueryContext[Tensor], choices: QueryChoices[Tensor]) -> Tensor:
+        return self.scores(context, choices) - choices.choice_penalty
+
+
+class TextModel(QueryModel):
+    """Reads a phrase through its words and trigrams, its id, its category and its popularity."""
+
+    def __init__(self, vocabulary: Vocabulary, config: RnnConfig) -> None:
+        super().__init__(vocabulary, config)
+        d = config.width
+        self.token = embedding(TOKEN_BUCKETS, d)
+        self.phrase = embedding(vocabulary.size("phrases"), d)
+        self.category = embedding(vocabulary.size("phrases"), d)
+        self.popularity = mlp(3, 16, d)
+        self.drop = nn.Dropout(config.dropout)
+
+    def encode(self, facts: PhraseFacts[Tensor]) -> Tensor:
+        phrase = forget(facts.phrase, self.config.id_dropout, self.training)
+        real = (facts.tokens > 0).float()
+        text = (real[:, None] @ self.token(facts.tokens))[:, 0] / (real.sum(1, keepdim=True) + 1)
+        counts = facts.searchers.log1p() / 2 - 1, facts.visitors.log1p() / 2 - 1
+        renown = self.popularity(torch.stack([*counts, (phrase == 0).float()], 1)) / 10
+        vectors: Tensor = (
+            self.drop(self.phrase(phrase) + text) + self.category(facts.category) + renown
+        )
+        return vectors

@@ -1,0 +1,75 @@
+"""What training and evaluation need to know about Recommend or Suggest."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import torch
+from pydantic import ValidationError
+
+from wherenext.common.arrays import Floats, Ints
+from wherenext.datasets.dataset import Dataset
+from wherenext.errors import InvalidInput
+from wherenext.models.data.timeline import Split
+from wherenext.models.networks.base import Config, Model
+from wherenext.models.training.export import Sample
+from wherenext.models.training.loop import Lessons
+from wherenext.ranking.vocabulary import Vocabulary
+from wherenext.registry import bundle
+
+
+class View(NamedTuple):
+    """One way of asking, on some labels."""
+
+    labels: Ints
+    ranks: Ints
+    extras: Mapping[str, Floats] = {}  # other metrics, a value a label
+
+
+class Task(Protocol):
+    name: ClassVar[bundle.Task]
+    models: ClassVar[Mapping[str, type[Model]]]
+    baselines: ClassVar[tuple[str, ...]]
+    history: Any  # a Timeline with a vocabulary
+
+    def __init__(self, dataset: Dataset, split: Split, known_before: Vocabulary) -> None: ...
+
+    def lessons(self, model: Model, labels: Ints, device: torch.device) -> Lessons: ...
+
+    def ranks(self, network: Any, labels: Ints) -> Ints:
+        """The way of asking by which checkpoints are chosen."""
+
+    def served_ranks(self, network: Any, labels: Ints) -> Ints:
+        """The mix of ways of asking by which a model is judged fit to serve."""
+
+    def views(self, network: Any, labels: Ints, singled_out: Ints) -> dict[str, View]: ...
+
+    def sample(self, network: Any, labels: Ints) -> Sample: ...
+
+
+class Recipe(NamedTuple):
+    name: str
+    model_type: type[Model]
+    config: Config
+
+    def within(self, seconds: float) -> "Recipe":
+        return self._replace(config=self.config.model_copy(update={"seconds": seconds}))
+
+
+def parse_recipe(spec: str, models: Mapping[str, type[Model]]) -> Recipe:
+    """A model's name, then any settings: `caran:width=32,weather=false`."""
+    name, _, listed = spec.partition(":")
+    if name not in models:
+        raise InvalidInput(f"no model is named {name!r}: choose from {', '.join(models)}")
+    settings = dict(pair.partition("=")[::2] for pair in listed.split(",") if pair)
+    try:
+        return Recipe(name, models[name], models[name].config_type.model_validate(settings))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InvalidInput(f"{spec}: {first['loc'][0]}: {first['msg']}") from None
+
+
+def variants(spec: str, models: Mapping[str, type[Model]], ablated: bool, swept: bool) -> list[str]:
+    """The spec itself, then its model's ablations and sweeps."""
+    model = parse_recipe(spec, models).model_type
+    changes = [*(model.ablations if ablated else ()), *(model.sweeps if swept else ())]
+    return [spec, *(f"{spec}{',' if ':' in spec else ':'}{change}" for change in changes)]

@@ -1,0 +1,116 @@
+"""The evaluate command."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import numpy as np
+import typer
+from typer import Option
+
+from wherenext.cli.options import Data, Json, Timezone, print_json
+from wherenext.cli.train import Models, require_torch
+from wherenext.common.console import print_table
+from wherenext.datasets.dataset import without_rare_places
+from wherenext.datasets.folder import read_events, read_folder
+from wherenext.datasets.readers.values import parse_time, zone_named
+from wherenext.errors import InvalidInput
+from wherenext.ranking.vocabulary import Vocabulary
+from wherenext.registry.bundle import DEFAULT_MODELS
+
+if TYPE_CHECKING:
+    from wherenext.models.evaluation.evaluate import Evaluation
+
+app = typer.Typer()
+
+
+@app.command()
+def evaluate(
+    data: Data,
+    task: Annotated[
+        Literal["recommend", "suggest"] | None,
+        Option(help="Defaults to recommend, given check-ins."),
+    ] = None,
+    split: Literal["time", "last"] = "time",
+    validation_from: Annotated[
+        str | None, Option(help="A time. Defaults to 80% of the events.")
+    ] = None,
+    test_from: Annotated[str | None, Option(help="A time. Defaults to 90% of the events.")] = None,
+    on: Annotated[Literal["test", "validation"], Option(help="Tune on validation.")] = "test",
+    models: Models = None,
+    baselines: Annotated[bool, Option(help="Add the baselines.")] = True,
+    ablations: Annotated[bool, Option("--ablations", help="Add each model's ablations.")] = False,
+    sweeps: Annotated[bool, Option("--sweeps", help="Add each model's sweeps.")] = False,
+    seeds: Annotated[int, Option(min=1, help="Report the mean of this many.")] = 1,
+    min_visits: Annotated[int, Option(min=0, help="Drop places with fewer visits.")] = 0,
+    labels: Annotated[Path | None, Option(help="A file of check-ins to report apart.")] = None,
+    report: Annotated[Path | None, Option(help="Write an HTML report here.")] = None,
+    timezone: Timezone = None,
+    as_json: Json = False,
+) -> None:
+    """Train on part of a data folder, and measure on the rest beside the baselines."""
+    require_torch()
+    from wherenext.models.data.timeline import TEST, VALIDATION, Split
+    from wherenext.models.evaluation import evaluate as evaluation
+    from wherenext.models.evaluation import report as page
+    from wherenext.models.tasks import TASKS
+    from wherenext.models.training.task import variants
+
+    if split == "last" and (validation_from or test_from):
+        raise InvalidInput("--validation-from and --test-from go with --split time")
+    if report is not None:
+        report.touch()  # fails now, not after the training
+    zone = zone_named(timezone)
+    dataset = read_folder(data, zone)
+    if min_visits:
+        dataset = without_rare_places(dataset, min_visits)
+    cuts = Split(
+        split,
+        validation_from=parse_time("--validation-from", validation_from, zone)
+        if validation_from
+        else None,
+        test_from=parse_time("--test-from", test_from, zone) if test_from else None,
+    )
+    job = TASKS[task or ("recommend" if dataset.check_ins else "suggest")](
+        dataset, cuts, Vocabulary({})
+    )
+    named = models or [DEFAULT_MODELS[job.name]]
+    specs = [v for spec in named for v in variants(spec, job.models, ablations, sweeps)]
+    part = TEST if on == "test" else VALIDATION
+    listed = (
+        job.history.find(read_events(labels, "checkins", zone)) if labels else np.zeros(0, np.int64)
+    )
+    maps = {}
+
+    def keep_attention(spec: str, model: Any) -> None:
+        if report and spec in named and (attention := page.attention_map(job, model, part)):
+            maps[spec] = attention
+
+    specs += job.baselines if baselines else ()
+    result = evaluation.evaluate(job, specs, part, range(seeds), listed, keep_attention)
+    title = f"{job.name} on {dataset.name}: {split} split, {on} part, {seeds} seed(s)"
+    if report is not None:
+        report.write_text(page.render(title, result, job.baselines, maps), encoding="utf-8")
+    if as_json:
+        about = {"task": job.name, "data": dataset.name, "split": split, "on": on, "seeds": seeds}
+        print_json(about | asdict(result))
+    else:
+        _print_evaluation(title, result)
+
+
+def _print_evaluation(title: str, evaluation: "Evaluation") -> None:
+    print(f"{title}. Ranges are 95% bootstrap intervals over users.\n")
+    for name, view in evaluation.views.items():
+        rows = [
+            (spec, *(f"{e.mean:.3f} ({e.low:.3f} to {e.high:.3f})" for e in figures.values()))
+            for spec, figures in view.models.items()
+        ]
+        rows += (
+            (
+                f"{spec} minus {view.best_baseline}",
+                *(f"{e.mean:+.3f} ({e.low:+.3f} to {e.high:+.3f})" for e in figures.values()),
+            )
+            for spec, figures in view.over_best_baseline.items()
+        )
+        metrics = next(iter(view.models.values()))
+        print_table(("Model", *metrics), rows, f"{name}: {view.labels:,} labels")

@@ -1,0 +1,145 @@
+"""Commands that call a running system."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Annotated, Any
+
+import typer
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from wherenext.cli.options import Address, Data, Json, Timezone, print_json, settings_with
+from wherenext.common import clock
+from wherenext.datasets.folder import read_folder
+from wherenext.datasets.publish import describe, load
+from wherenext.datasets.readers.values import parse_time, zone_named
+from wherenext.errors import InvalidInput
+from wherenext.local.printing import print_places, print_suggestions
+from wherenext.transport.api import Handler
+from wherenext.transport.grpc_client import open_channel, remote_handler
+from wherenext.v1.recommender_pb2 import (
+    RecommendRequest,
+    SuggestRequest,
+)
+from wherenext.v1.resources_pb2 import Location, Route
+
+app = typer.Typer()
+
+Limit = Annotated[int, typer.Option(min=1, max=100)]
+Position = Annotated[str | None, typer.Option(metavar="LAT,LON", help="Where the user is.")]
+RequestTime = Annotated[str | None, typer.Option(help="Answer as of this time.")]
+
+
+@app.command("load")
+def load_folder(
+    data: Data, address: Address = None, timezone: Timezone = None, as_json: Json = False
+) -> None:
+    """Publish a data folder to a running system. Safe to interrupt and repeat."""
+    dataset = read_folder(data, zone_named(timezone))
+
+    async def publish() -> dict[str, int]:
+        async with _remote(address, "Publish") as handler:
+            return await load(dataset, handler)
+
+    counts = asyncio.run(publish())
+    if as_json:
+        print_json(counts)
+    else:
+        print(f"Published {describe(counts)}.")
+
+
+@app.command()
+def recommend(
+    user_id: str,
+    limit: Limit = 10,
+    request_time: RequestTime = None,
+    visit_time: Annotated[str | None, typer.Option(help="Ask where at this time.")] = None,
+    location: Position = None,
+    radius_meters: float = 0,
+    category: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
+    exclude: Annotated[list[str] | None, typer.Option(help="A place id; may be repeated.")] = None,
+    exclude_visited: Annotated[bool, typer.Option("--exclude-visited")] = False,
+    weather: str = "",
+    address: Address = None,
+    as_json: Json = False,
+) -> None:
+    """Ask where a user will go next."""
+    request = RecommendRequest(
+        user_id=user_id,
+        limit=limit,
+        request_time=_time("--request-time", request_time),
+        visit_time=_time("--visit-time", visit_time),
+        location=_location("--location", location),
+        radius_meters=radius_meters,
+        categories=category,
+        exclude_place_ids=exclude,
+        exclude_visited=exclude_visited,
+        weather=weather,
+    )
+    response = call(address, "Recommend", request)
+    if as_json:
+        print_message(response)
+    else:
+        print_places(user_id, response)
+
+
+@app.command()
+def suggest(
+    user_id: str,
+    prefix: Annotated[str, typer.Argument(help="What is in the search box.")] = "",
+    limit: Limit = 10,
+    request_time: RequestTime = None,
+    location: Position = None,
+    destination: Annotated[str | None, typer.Option(metavar="LAT,LON")] = None,
+    travel_mode: str = "",
+    address: Address = None,
+    as_json: Json = False,
+) -> None:
+    """Ask what a user will search for next."""
+    request = SuggestRequest(
+        user_id=user_id,
+        prefix=prefix,
+        limit=limit,
+        request_time=_time("--request-time", request_time),
+        location=_location("--location", location),
+        route=Route(destination=_location("--destination", destination), travel_mode=travel_mode),
+    )
+    response = call(address, "Suggest", request)
+    if as_json:
+        print_message(response)
+    else:
+        print_suggestions(user_id, response)
+
+
+def print_message(message: Any) -> None:
+    print_json(MessageToDict(message, always_print_fields_with_no_presence=True))
+
+
+def call(address: str | None, method: str, request: Any) -> Any:
+    async def ask() -> Any:
+        async with _remote(address, method) as handler:
+            return await handler(request)
+
+    return asyncio.run(ask())
+
+
+@asynccontextmanager
+async def _remote(address: str | None, method: str) -> AsyncIterator[Handler]:
+    settings = settings_with()
+    async with open_channel(address or f"127.0.0.1:{settings.grpc_port}", settings) as channel:
+        yield remote_handler(channel, method, settings.own_token)
+
+
+def _time(option: str, text: str | None) -> Timestamp | None:
+    return None if text is None else clock.timestamp(parse_time(option, text, None))
+
+
+def _location(option: str, text: str | None) -> Location | None:
+    if text is None:
+        return None
+    try:
+        latitude, longitude = map(float, text.split(","))
+    except ValueError:
+        raise InvalidInput(f"{option} must be like 40.75,-73.99") from None
+    return Location(latitude=latitude, longitude=longitude)

@@ -1,0 +1,33 @@
+"""The API on both of its ports."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from wherenext.gateway.http import http_server
+from wherenext.gateway.map_page import Tour
+from wherenext.process.probes import monitored
+from wherenext.settings import Settings
+from wherenext.transport.access.admission import Gate
+from wherenext.transport.api import Handlers
+from wherenext.transport.grpc_server import grpc_server
+
+
+@asynccontextmanager
+async def listening(
+    settings: Settings, handlers: Handlers, is_ready: Callable[[], bool], tour: Tour
+) -> AsyncIterator[None]:
+    gate = Gate(settings, handlers)
+    has_been_ready = False
+
+    def takes_traffic() -> bool:
+        """Publish needs no scoring, so losing it must not take every gateway out of service."""
+        nonlocal has_been_ready
+        has_been_ready = has_been_ready or is_ready()
+        return has_been_ready
+
+    async with (
+        monitored(settings, takes_traffic),
+        grpc_server(settings, settings.grpc_port, gate, is_ready),
+        http_server(settings, gate, is_ready, tour),
+    ):
+        yield

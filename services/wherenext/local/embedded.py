@@ -1,0 +1,47 @@
+"""Embedded mode: the services' own handlers in one process, on SQLite."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from wherenext.errors import WherenextError
+from wherenext.features.processor import Features
+from wherenext.features.weather import LiveWeather
+from wherenext.gateway.events import Events
+from wherenext.gateway.map_page import Tour
+from wherenext.gateway.servers import listening
+from wherenext.local.launch import System
+from wherenext.process.lifecycle import running
+from wherenext.process.supervisor import Processes
+from wherenext.scoring.service import Scoring
+from wherenext.settings import Settings
+from wherenext.storage.log.sqlite import SqliteLog
+from wherenext.storage.store.sqlite import SqliteStore
+
+
+@asynccontextmanager
+async def embedded(
+    settings: Settings, _: Processes | None, is_loaded: Callable[[], bool], tour: Tour
+) -> AsyncIterator[System]:
+    if (settings.home / "kafka").exists():
+        raise WherenextError(f"{settings.home} is the home of `wherenext up`: pass another --home")
+    async with AsyncExitStack() as stack:
+        log = SqliteLog(settings.log_file)
+        stack.push_async_callback(log.aclose)
+        store = SqliteStore(settings.store_file)
+        stack.push_async_callback(store.aclose)
+        weather = LiveWeather(settings, store, log)
+        features = Features(store, log, weather.note)
+        scoring = Scoring(settings, store, log)
+        handlers = {**Events(log, store).handlers(), **scoring.handlers()}
+
+        async def settle() -> None:
+            while await log.backlog():
+                await asyncio.sleep(0.02)
+            await scoring.catch_up()
+
+        async with (
+            running(log.feed(features.apply), weather.run(), scoring.run()),
+            listening(settings, handlers, lambda: scoring.ready and is_loaded(), tour),
+        ):
+            yield System(settings, handlers, settle, {}, {})

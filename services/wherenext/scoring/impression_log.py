@@ -1,0 +1,53 @@
+"""Logs the lists served to a sample of users, off the request path, for the live hit rate."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import islice
+
+from wherenext.common import clock
+from wherenext.domain.validation import CLOCK_TOLERANCE
+from wherenext.errors import Unavailable
+from wherenext.scoring.routing import stable_share
+from wherenext.storage.log import Log
+from wherenext.storage.records import pack
+from wherenext.v1.recommender_pb2 import RecommendRequest, SuggestRequest
+from wherenext.v1.records_pb2 import ServedList
+
+_DEPTH = 10
+_MOST_WAITING = 10_000
+
+
+class Journal:
+    """The sample is of users, not lists, so that a sampled user's last list is always known."""
+
+    def __init__(self, log: Log, share: float) -> None:
+        self._log, self._share = log, share
+        self._waiting: deque[ServedList] = deque(maxlen=_MOST_WAITING)
+
+    def wants(self, user_hash: bytes, request: RecommendRequest | SuggestRequest) -> bool:
+        """A question about the past or a later visit is not a list for what the user does next."""
+        return stable_share(user_hash, 8) < self._share and not any(
+            field.name.endswith("_time")
+            and abs(clock.micros(value) - clock.now()) > CLOCK_TOLERANCE
+            for field, value in request.ListFields()
+        )
+
+    def note(self, user_hash: bytes, is_query: bool, version: str, items: Iterable[str]) -> None:
+        served = ServedList(
+            user_hash=user_hash, is_query=is_query, version=version, items=islice(items, _DEPTH)
+        )
+        served.serve_time.CopyFrom(clock.timestamp(clock.now()))
+        self._waiting.append(served)
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            await self.flush()
+
+    async def flush(self) -> None:
+        lists = list(self._waiting)
+        self._waiting.clear()
+        with suppress(Unavailable):  # a thinner sample, never a slower answer
+            await self._log.append(pack("served", None, lists, clock.now()))

@@ -1,0 +1,1 @@
+"""The archiver, which needs no torch. The trainer runs it first, too."""
