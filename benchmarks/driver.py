@@ -17,7 +17,7 @@ class Result:
     cpu_us: dict[str, float]  # each process's CPU time an answer
 
 
-async def top_rate(call, requests, check, pids, seconds, callers=CALLERS, answers_a_call=1):
+async def top_rate(call, requests, check, pids, seconds, callers=CALLERS, answers_per_call=1):
     """Callers take the requests in turn, each as soon as its last one is answered."""
     pending, done = itertools.cycle(requests), 0
 
@@ -25,7 +25,7 @@ async def top_rate(call, requests, check, pids, seconds, callers=CALLERS, answer
         nonlocal done
         while time.perf_counter() < until:
             check(await call(next(pending)))
-            done += answers_a_call
+            done += answers_per_call
 
     await asyncio.gather(*(caller(time.perf_counter() + 0.5) for _ in range(callers)))  # warm-up
     done, before, started = 0, cpu_seconds(pids), time.perf_counter()

@@ -15,14 +15,14 @@ import onnxruntime
 import typer
 
 from benchmarks import world
-from benchmarks.world_questions import catalogue_of, questions_of
+from benchmarks.world_questions import catalogue_of, requests_of
 from wherenext.common import clock
 from wherenext.datasets import synthetic
 from wherenext.datasets.folder import read_folder
 from wherenext.domain.query_location import padded
 from wherenext.domain.window import Window, parse_window
 from wherenext.process.supervisor import WHERENEXT
-from wherenext.ranking.history import Trail
+from wherenext.ranking.history import History
 from wherenext.ranking.onnx import (
     PROVIDERS,
     OnnxNetwork,
@@ -30,13 +30,13 @@ from wherenext.ranking.onnx import (
     open_session,
     require_device,
 )
-from wherenext.ranking.recommend.candidates import Candidates
-from wherenext.ranking.recommend.inputs import place_facts
-from wherenext.ranking.recommend.ranker import Ranker
-from wherenext.ranking.suggest.catalogue import PhraseBook
-from wherenext.ranking.suggest.inputs import phrase_facts
-from wherenext.ranking.suggest.ranker import PhraseRanker
-from wherenext.ranking.suggest.request import Search
+from wherenext.ranking.recommend.candidates import RecommendCandidates
+from wherenext.ranking.recommend.inputs import place_features
+from wherenext.ranking.recommend.ranker import RecommendRanker
+from wherenext.ranking.suggest.catalogue import PhraseCatalogue
+from wherenext.ranking.suggest.inputs import phrase_features
+from wherenext.ranking.suggest.ranker import SuggestRanker
+from wherenext.ranking.suggest.request import SuggestInput
 from wherenext.registry.model_store import ModelStore
 
 _SHAPE_VALUES = 8  # ONNX Runtime works out shapes on the CPU by design, since the host needs them
@@ -59,41 +59,41 @@ def main(
     copies = world.copy_count(dataset, places)
     caran, hca = (store.open(t, store.deployment(t).live) for t in ("recommend", "suggest"))
     caran, catalogue = world.widened(caran, copies), catalogue_of(dataset, copies)
-    book = PhraseBook(catalogue)
-    book.follow_catalogue()
+    phrases = PhraseCatalogue(catalogue)
+    phrases.follow_catalogue()
     tasks = (
         (
             caran,
-            partial(Ranker, catalogue=catalogue, pool=Candidates(catalogue)),
-            partial(place_facts, catalogue),
-            questions_of(dataset, catalogue, caran.vocabulary, batch, copies),
+            partial(RecommendRanker, catalogue=catalogue, pool=RecommendCandidates(catalogue)),
+            partial(place_features, catalogue),
+            requests_of(dataset, catalogue, caran.vocabulary, batch, copies),
         ),
         (
             hca,
-            partial(PhraseRanker, book=book),
-            partial(phrase_facts, book),
-            _searches(dataset, book, batch),
+            partial(SuggestRanker, phrases=phrases),
+            partial(phrase_features, phrases),
+            _searches(dataset, phrases, batch),
         ),
     )
     print(f"{PROVIDERS[device]}, {len(catalogue.rows):,} places")
     passes = True
-    for bundle, ranker_of, facts_of, questions in tasks:
+    for bundle, ranker_of, facts_of, requests in tasks:
         network = ResidentNetwork(bundle.graphs, device)
         here = ranker_of(OnnxNetwork(bundle.graphs), bundle.vocabulary)
         there = ranker_of(network, bundle.vocabulary)
-        expected, found = here.rank(questions), there.rank(questions)
+        expected, found = here.rank(requests), there.rank(requests)
         same = (expected.rows == found.rows).mean()
         apart = np.abs(expected.log_scores - found.log_scores)[expected.rows > 0].max()
-        context, choices, _ = here.inputs(questions[:64])
+        context, choices, _ = here.inputs(requests[:64])
         feed = {**context._asdict(), **choices._asdict(), "k": np.array([10])}
-        facts = facts_of(bundle.vocabulary, np.arange(64))._asdict()
+        features = facts_of(bundle.vocabulary, np.arange(64))._asdict()
         strays = _on_the_cpu(bundle.graphs["top"], feed, device)
-        strays += _on_the_cpu(bundle.graphs["encode"], facts, device)
+        strays += _on_the_cpu(bundle.graphs["encode"], features, device)
         passes &= apart < 0.01 and same > 0.99 and not strays
         print(f"{bundle.manifest.model}: {same:.2%} as on the CPU, scores within {apart:.0e}")
         print(f"  nodes on the CPU, other than for shapes: {strays or 'none'}")
         for size in (1, 64, batch):
-            some = questions[:size]
+            some = requests[:size]
             engine = _rate(partial(_engine, network, there, *there.inputs(some)), size)
             whole = _rate(partial(there.rank, some), size)
             print(f"  batches of {size}: {engine:,.0f} lists/s; {whole:,.0f} with Python's inputs")
@@ -105,13 +105,13 @@ def _engine(network, ranker, context, choices, rows):
     network.top(context, choices._replace(**ranker.gathered(context, rows)), 10)
 
 
-def _searches(dataset, book, count):
+def _searches(dataset, phrases, count):
     searches = []
     for number, events in enumerate(list(dataset.queries.values())[:count]):
         window = parse_window(Window().merged(events).encode())
-        trail = Trail.of_window(window, book.rows_of(window.subjects), None)
-        prefix = book.keys[trail.rows[0]][: number % 4]
-        searches.append(Search(trail, clock.now(), padded(b"", 1) + window.details, prefix))
+        history = History.of_window(window, phrases.rows_of(window.subjects), None)
+        prefix = phrases.keys[history.rows[0]][: number % 4]
+        searches.append(SuggestInput(history, clock.now(), padded(b"", 1) + window.details, prefix))
     return (searches * count)[:count]
 
 

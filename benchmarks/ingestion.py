@@ -175,7 +175,7 @@ async def store_size(rig):
                 before = server.info("memory")["used_memory"]
                 for at in range(start, stop if values else start, 5000):
                     writes = zip(keys[at : at + 5000], itertools.cycle(values))
-                    await state.swap([Write(key, None, value) for key, value in writes])
+                    await state.compare_and_set([Write(key, None, value) for key, value in writes])
                 size = (server.info("memory")["used_memory"] - before) / (stop - start)
                 times = []
                 for asked in [chance.choices(keys[:stop], k=16) for _ in range(3000)]:

@@ -19,9 +19,9 @@ from wherenext.domain.query_location import pack
 from wherenext.domain.window import Window, parse_window, user_hash
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.onnx import OnnxNetwork
-from wherenext.ranking.recommend.candidates import Candidates
-from wherenext.ranking.recommend.ranker import Ranker
-from wherenext.ranking.recommend.request import Question, place_trail
+from wherenext.ranking.recommend.candidates import RecommendCandidates
+from wherenext.ranking.recommend.ranker import RecommendRanker
+from wherenext.ranking.recommend.request import RecommendInput, place_history
 from wherenext.registry.deployment import Decision
 from wherenext.registry.model_store import ModelStore
 from wherenext.storage.log.topics import create_topics
@@ -100,7 +100,7 @@ async def _fill_store(rig, settings, copies):
                     Write(place_key(place.place_id), None, entry.SerializeToString(), True)
                 )
                 catalogue.put(place, distinct_users.size(entry.crowd))
-            await state.swap(writes)
+            await state.compare_and_set(writes)
             sample += chance.sample(catalogue.places[-len(stored) :], 20)
             here, there = real.places[-1].location, place.location
             shifts[copy] = there.latitude - here.latitude, there.longitude - here.longitude
@@ -114,7 +114,9 @@ async def _fill_store(rig, settings, copies):
             windows = (
                 (user_hash(user), Window().merged(e).encode()) for user, e in by_user.items()
             )
-            await state.swap([Write(kind + user, None, value) for user, value in windows])
+            await state.compare_and_set(
+                [Write(kind + user, None, value) for user, value in windows]
+            )
     return Dataset(real.name, check_ins, queries, sample, []), catalogue
 
 
@@ -123,13 +125,15 @@ def _moved(event, north, east):
     if query.HasField("location"):
         at = query.location
         at.CopyFrom(Location(latitude=at.latitude + north, longitude=at.longitude + east))
-    return event._replace(detail=pack(query))
+    return event._replace(location=pack(query))
 
 
 async def _agreement(settings, dataset, catalogue, bundle):
     """What the server answers, against the same model over every place."""
     vocabulary, now = bundle.vocabulary, clock.now()
-    exact = Ranker(OnnxNetwork(bundle.graphs), vocabulary, catalogue, Candidates(catalogue, np.inf))
+    exact = RecommendRanker(
+        OnnxNetwork(bundle.graphs), vocabulary, catalogue, RecommendCandidates(catalogue, np.inf)
+    )
     shares = []
     async with open_channel(settings.scoring_address) as channel:
         recommend = remote_handler(channel, "Recommend")
@@ -137,10 +141,10 @@ async def _agreement(settings, dataset, catalogue, bundle):
             list(dataset.check_ins), min(_COMPARED, len(dataset.check_ins))
         ):
             window = parse_window(Window().merged(dataset.check_ins[user]).encode())
-            trail = place_trail(window, catalogue, None)
-            question = Question(vocabulary.user(user_hash(user)), trail, now, limit=110)
-            ranked = exact.rank([question]).rows[0].tolist()
-            visited = set(trail.visited().tolist())
+            history = place_history(window, catalogue, None)
+            request = RecommendInput(vocabulary.user(user_hash(user)), history, now, limit=110)
+            ranked = exact.rank([request]).rows[0].tolist()
+            visited = set(history.visited().tolist())
             for unvisited in (False, True):
                 best = [row for row in ranked if not (unvisited and row in visited)][:10]
                 request = RecommendRequest(

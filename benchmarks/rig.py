@@ -54,17 +54,17 @@ class Rig:
     def service(self, name, settings=None, cores=(SERVER_CORE,)):
         return self.running(name, [*WHERENEXT, "run", name], settings or self.settings, cores)
 
-    async def measure(self, name, call, requests, check, servers, answers_a_call=1):
+    async def measure(self, name, call, requests, check, servers, answers_per_call=1):
         pids = {server: self.processes.pid(server) for server in servers}
-        callers = driver.CALLERS if answers_a_call == 1 else 2
+        callers = driver.CALLERS if answers_per_call == 1 else 2
         if self.shows_first_pass:
             rate = await driver.first_pass_rate(call, requests, check, callers)
             name += f" (first pass {rate:,.0f}/s)"
         top = await driver.top_rate(
-            call, requests, check, pids, self.seconds, callers, answers_a_call
+            call, requests, check, pids, self.seconds, callers, answers_per_call
         )
         latency = ("", "")
-        if answers_a_call == 1:
+        if answers_per_call == 1:
             quantiles = await driver.latency_ms(call, requests, check, top.rate / 2, self.seconds)
             latency = [f"{ms:.1f}" for ms in quantiles]
         cpu = ", ".join(f"{server} {us:.0f}" for server, us in top.cpu_us.items())

@@ -89,7 +89,7 @@ async def mlserver(rig):
     ]
 
     def check(reply):
-        is_full_list(RecommendResponse.FromString(reply.outputs[0].contents.bytes_contents[0]))
+        is_full_list(RecommendResponse.FromString(reply.outputs[0].batch.bytes_contents[0]))
 
     async with rig.service("scoring"):
         await rig.over_grpc("Recommend", workload, rig.settings.scoring_port, ["scoring"])

@@ -23,19 +23,19 @@ from wherenext.storage.log.topics import create_topics
 from wherenext.storage.records import pack
 from wherenext.v1.resources_pb2 import CheckIn, Location, Place
 
-CITIES, PLACES_A_CHECK_IN = 60, 122_000 / 3_300_000  # the paper's Gowalla
+CITIES, PLACES_PER_CHECK_IN = 60, 122_000 / 3_300_000  # the paper's Gowalla
 PREPARE = """
 import time
 from wherenext.models.data.timeline import Split
-from wherenext.models.recommend.task import PlaceTask
+from wherenext.models.recommend.task import RecommendTask
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.settings import Settings
 from wherenext.storage.archive import Archive
-from wherenext.trainer.erasure import Floors
+from wherenext.trainer.erasure import ErasureCutoffs
 from wherenext.trainer.training_set import read_training_set
 started = time.perf_counter()
-dataset = read_training_set(Archive(Settings().archive), Floors({}, 0), 10**9)
-events = len(PlaceTask(dataset, Split(), Vocabulary({})).history.events)
+dataset = read_training_set(Archive(Settings().archive), ErasureCutoffs({}, 0), 10**9)
+events = len(RecommendTask(dataset, Split(), Vocabulary({})).timeline.events)
 print(f'{{"events": {events}, "seconds": {time.perf_counter() - started}}}')
 """
 
@@ -78,7 +78,7 @@ def measure(settings, *command):
 async def publish(settings, count, users):
     """Each user lives in one city, and mostly returns to a few favourites there."""
     chance, now = np.random.default_rng(0), clock.now()
-    size = int(count * PLACES_A_CHECK_IN) // CITIES
+    size = int(count * PLACES_PER_CHECK_IN) // CITIES
     centres = chance.uniform((30, -120), (48, -75), (CITIES, 2))
     spots = centres.repeat(size, 0) + chance.normal(0, 0.05, (CITIES * size, 2))
     places = [

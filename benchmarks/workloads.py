@@ -16,7 +16,7 @@ class Workload(NamedTuple):
     method: str
     requests: list
     check: object
-    answers_a_call: int = 1
+    answers_per_call: int = 1
 
 
 def is_full_list(response):

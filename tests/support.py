@@ -15,9 +15,9 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 from wherenext.common import clock
 from wherenext.datasets.publish import load
 from wherenext.errors import BY_CODE, WherenextError
-from wherenext.gateway.map_page import Tour
+from wherenext.gateway.map_page import DemoHints
 from wherenext.local.embedded import embedded
-from wherenext.local.welcome import tour_of
+from wherenext.local.welcome import hints_of
 from wherenext.process.supervisor import free_ports
 from wherenext.settings import Settings
 from wherenext.transport.api import request_type, response_type
@@ -141,11 +141,11 @@ async def running_embedded(home, models=None, dataset=None, **options):
     settings = Settings(home=home, http_port=http_port, grpc_port=grpc_port, **options)
     if models:
         shutil.copytree(models, settings.models)
-    tour = tour_of(dataset, is_generated=True) if dataset else Tour()
+    hints = hints_of(dataset, is_generated=True) if dataset else DemoHints()
     started, finished = asyncio.get_running_loop().create_future(), asyncio.Event()
 
     async def host():
-        async with embedded(settings, None, lambda: True, tour) as system:
+        async with embedded(settings, None, lambda: True, hints) as system:
             if dataset:
                 await load(dataset, system.handlers["Publish"])
             await system.settle()

@@ -34,7 +34,7 @@ from wherenext.client import Client
 from wherenext.errors import Exhausted, Forbidden, Unauthenticated, Unavailable, WherenextError
 from wherenext.settings import Settings
 from wherenext.transport.access import admission, auth
-from wherenext.transport.access.admission import Gate
+from wherenext.transport.access.admission import AdmissionControl
 from wherenext.transport.api import METHODS
 from wherenext.transport.grpc_client import bearer
 from wherenext.v1.recommender_pb2 import RecommendRequest
@@ -228,8 +228,8 @@ async def test_the_python_client_presents_its_token(backend):
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "example.test"])
 def test_a_listener_beyond_loopback_needs_authentication(host):
     with pytest.raises(WherenextError, match="WHERENEXT_SERVICE_KEYS"):
-        Gate(Settings(host=host), {})
-    assert not Gate(Settings(host=host, service_keys=SERVICE_KEY), {}).is_open
+        AdmissionControl(Settings(host=host), {})
+    assert not AdmissionControl(Settings(host=host, service_keys=SERVICE_KEY), {}).is_open
 
 
 @pytest.mark.parametrize(
@@ -264,10 +264,10 @@ async def test_calls_past_the_limits_are_refused_at_once_and_failures_say_nothin
         request = RecommendRequest(user_id="ada", limit=limit)
         return await door.call("Recommend", f"Bearer {token}", 0, lambda: asyncio.sleep(0, request))
 
-    door, admitted = Gate(Settings(**WITH_SECRET), {"Recommend": slow}), []
+    door, admitted = AdmissionControl(Settings(**WITH_SECRET), {"Recommend": slow}), []
     for token, most, message in (
-        (ada, admission.MOST_CALLS_A_USER, "under way"),
-        (SERVICE_KEY, admission.MOST_CALLS_AT_ONCE, "overloaded"),
+        (ada, admission.MAX_CALLS_PER_USER, "under way"),
+        (SERVICE_KEY, admission.MAX_CALLS_AT_ONCE, "overloaded"),
     ):
         admitted += [asyncio.create_task(call(1, token)) for _ in range(most - len(admitted))]
         await asyncio.sleep(0)

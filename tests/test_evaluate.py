@@ -14,9 +14,9 @@ from wherenext.models.data.timeline import TEST, TRAIN, VALIDATION, Split, Timel
 from wherenext.models.evaluation.evaluate import evaluate
 from wherenext.models.recommend.baselines import Popular
 from wherenext.models.recommend.caran_paper import PaperConfig, printed_loss
-from wherenext.models.recommend.task import PlaceTask
+from wherenext.models.recommend.task import RecommendTask
 from wherenext.models.training.metrics import METRICS, MISS, estimate, rank_among
-from wherenext.models.training.task import parse_recipe, variants
+from wherenext.models.training.task import parse_spec, variants
 from wherenext.ranking.vocabulary import Vocabulary
 
 NOTHING = np.zeros(0, np.int64)
@@ -62,22 +62,22 @@ def test_a_score_that_is_not_finite_fails_the_run(city, monkeypatch):
     honest = Popular.forward
     monkeypatch.setattr(Popular, "forward", lambda *inputs: (honest(*inputs) - 1).sqrt())
     with pytest.raises(WherenextError, match="not finite"):
-        evaluate(PlaceTask(city, Split(), Vocabulary({})), ["popular"], TEST, [0], NOTHING)
+        evaluate(RecommendTask(city, Split(), Vocabulary({})), ["popular"], TEST, [0], NOTHING)
 
 
 @pytest.mark.parametrize("spec", ["carrot", "caran:widht=3", "caran:width=wide"])
-def test_a_bad_model_spec_is_named(spec):
-    with pytest.raises(InvalidInput, match=spec.split("=")[0].split(":")[-1]):
-        parse_recipe(spec, PlaceTask.models)
+def test_a_bad_model_spec_is_named(model_name):
+    with pytest.raises(InvalidInput, match=model_name.split("=")[0].split(":")[-1]):
+        parse_spec(model_name, RecommendTask.models)
 
 
 def test_every_ablation_and_sweep_is_a_valid_recipe():
-    specs = [
+    model_names = [
         v
         for name in ("caran", "caran-paper:epochs=1")
-        for v in variants(name, PlaceTask.models, True, True)
+        for v in variants(name, RecommendTask.models, True, True)
     ]
-    configs = [parse_recipe(spec, PlaceTask.models).config for spec in specs]
+    configs = [parse_spec(model_name, RecommendTask.models).config for model_name in model_names]
     assert {config.negatives for config in configs if isinstance(config, PaperConfig)} == {
         1,
         10,
@@ -96,7 +96,7 @@ def test_evaluate_reports_every_view_beside_the_baselines(city_folder, tmp_path)
     views = json.loads(run.stdout)["views"]
 
     given = views["visit time given"]
-    assert list(given["models"]) == [model, *PlaceTask.baselines]
+    assert list(given["models"]) == [model, *RecommendTask.baselines]
     assert given["over_best_baseline"][model]["mrr@10"]["low"] > 0
     assert given["labels"] == views["returns"]["labels"] + views["first-ever visits"]["labels"]
     assert views["listed labels, time given"]["labels"] == 20
@@ -108,7 +108,7 @@ def test_evaluate_reports_every_view_beside_the_baselines(city_folder, tmp_path)
 
 def test_counting_on_nyc_agrees_with_an_independent_count(real_data):
     nyc = read_folder(real_data / "nyc")
-    task = PlaceTask(nyc, Split("last"), Vocabulary({}))
+    task = RecommendTask(nyc, Split("last"), Vocabulary({}))
     view = evaluate(task, ["own-counts"], TEST, [0], NOTHING).views["visit time given"]
     hits = 0
     for events in nyc.check_ins.values():

@@ -8,26 +8,28 @@ from wherenext.domain.keys import CHECK_INS_PREFIX, PLACE_PREFIX
 from wherenext.domain.places import parse_place
 from wherenext.domain.window import Window, user_hash
 from wherenext.errors import Unavailable
-from wherenext.features.processor import Features
-from wherenext.storage.log import Logged, Topic
+from wherenext.features.processor import EventProcessor
+from wherenext.storage.log import ConsumedRecord, Topic
 from wherenext.storage.store.sqlite import SqliteStore
 from wherenext.v1.records_pb2 import Record
 
 
 class Interrupted(SqliteStore):
-    """Runs `interruption` once, just before the nth swap."""
+    """Runs `interruption` once, just before the nth compare-and-set."""
 
     countdown, interruption = -1, None
 
-    async def swap(self, writes):
+    async def compare_and_set(self, writes):
         self.countdown -= 1
         if self.countdown == 0:
             await self.interruption()
-        return await super().swap(writes)
+        return await super().compare_and_set(writes)
 
 
 def batch(*check_ins):
-    return [Logged(Topic.EVENTS, 0, 0, NOW, Record(check_ins=check_ins).SerializeToString())]
+    return [
+        ConsumedRecord(Topic.EVENTS, 0, 0, NOW, Record(check_ins=check_ins).SerializeToString())
+    ]
 
 
 async def state_of(opened):
@@ -41,7 +43,7 @@ async def state_of(opened):
 async def interrupted(request, tmp_path):
     opened = Interrupted(tmp_path / "store")
     opened.countdown = request.param
-    yield opened, Features(opened, None, list)
+    yield opened, EventProcessor(opened, None, list)
     await opened.aclose()
 
 

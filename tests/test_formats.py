@@ -15,7 +15,7 @@ from google.protobuf.json_format import MessageToDict
 from tests.support import MADRID, at, check_in, ids, query, running_embedded
 from wherenext.domain.window import user_hash
 from wherenext.storage.archive import Archive
-from wherenext.trainer.erasure import Floors
+from wherenext.trainer.erasure import ErasureCutoffs
 from wherenext.trainer.training_set import read_training_set
 
 
@@ -56,7 +56,7 @@ async def test_a_saved_home_gives_the_answers_that_it_gave(home, replayed):
 
 def test_a_saved_archive_gives_its_events(home):
     archive = Archive(home / "archive")
-    dataset = read_training_set(archive, Floors(archive.deletions(), 0), 10**6)
+    dataset = read_training_set(archive, ErasureCutoffs(archive.deletions(), 0), 10**6)
     archived = dataset.queries[user_hash("user-1").hex()]
     windows = json.loads((home / "answers.json").read_text())["user-1"]["windows"]
     assert [MessageToDict(event.as_query("user-1")) for event in archived] == windows["queries"]

@@ -12,16 +12,16 @@ from google.protobuf.message import DecodeError
 
 from tests.support import MADRID, NOW, WITH_SECRET, at, check_in, place, query, token_of
 from wherenext.errors import InvalidInput, Unauthenticated
-from wherenext.features.processor import Features
+from wherenext.features.processor import EventProcessor
 from wherenext.gateway import json_codec
 from wherenext.settings import Settings
-from wherenext.storage.archive import SCHEMAS, as_contents, as_table
+from wherenext.storage.archive import SCHEMAS, as_batch, as_table
 from wherenext.storage.dead_letters import replay_letters
-from wherenext.storage.log import INPUT_TOPICS, Logged
+from wherenext.storage.log import INPUT_TOPICS, ConsumedRecord
 from wherenext.storage.log.sqlite import SqliteLog
 from wherenext.storage.records import TOPIC_OF, unpack
 from wherenext.storage.store.sqlite import SqliteStore
-from wherenext.transport.access.auth import Identities
+from wherenext.transport.access.auth import Authenticator
 from wherenext.transport.api import METHODS, request_type
 from wherenext.v1.records_pb2 import Record
 
@@ -189,32 +189,34 @@ async def test_no_record_stops_the_feature_service_or_the_archive(tmp_path):
             item.MergeFrom(filled(item.__class__(), chance))
         topic = TOPIC_OF[name] if chance.random() < 0.9 else chance.choice(INPUT_TOPICS)
         batch.append(
-            Logged(topic, 0, offset, NOW + 10**10, mutated(record.SerializeToString(), chance))
+            ConsumedRecord(
+                topic, 0, offset, NOW + 10**10, mutated(record.SerializeToString(), chance)
+            )
         )
     log, store = SqliteLog(tmp_path / "log"), SqliteStore(tmp_path / "store")
-    features = Features(store, log, list)
+    features = EventProcessor(store, log, list)
     await features.apply(batch)
-    contents = unpack(batch)
+    decoded = unpack(batch)
     for topic in SCHEMAS:
-        table = as_table(topic, contents)
+        table = as_table(topic, decoded)
         table = table.set_column(
             table.schema.get_field_index("time"), "time", table["time"].cast("int64")
         )
-        await features.store_contents(as_contents(topic, table))
-    assert contents.check_ins and contents.places and contents.dead_letters
+        await features.write(as_batch(topic, table))
+    assert decoded.check_ins and decoded.places and decoded.dead_letters
     assert (await replay_letters(log))[1] > 0
     await log.aclose()
     await store.aclose()
 
 
 async def test_no_header_crashes_or_passes_the_token_check():
-    chance, identities, token = (
+    chance, authenticator, token = (
         random.Random(0),
-        Identities(Settings(**WITH_SECRET)),
+        Authenticator(Settings(**WITH_SECRET)),
         token_of("ada"),
     )
     for _ in range(10 * ROUNDS):
         spoilt = mutated(token[:-2].encode(), chance).decode(errors="surrogateescape") + token[-2:]
         if spoilt != token:
             with pytest.raises(Unauthenticated):
-                await identities.user_of(f"Bearer {spoilt}")
+                await authenticator.user_of(f"Bearer {spoilt}")

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from tests.support import NOW, check_in, place, query
 from wherenext.cli.main import app
 from wherenext.common import clock
-from wherenext.datasets.dataset import histories
+from wherenext.datasets.dataset import events_by_user
 from wherenext.domain.window import Event, user_hash
 from wherenext.errors import InvalidInput, UnreadableFormat
 from wherenext.process.supervisor import free_ports
@@ -24,7 +24,7 @@ from wherenext.storage.files import Folder
 from wherenext.storage.log.sqlite import SqliteLog
 from wherenext.storage.records import pack
 from wherenext.trainer.archiver.copy import archive_log
-from wherenext.trainer.erasure import Floors
+from wherenext.trainer.erasure import ErasureCutoffs
 from wherenext.trainer.training_set import read_training_set
 from wherenext.v1.resources_pb2 import Place
 
@@ -143,15 +143,15 @@ async def test_the_archive_resumes_and_gives_back_what_was_logged(url, tmp_path)
     await log.aclose()
 
     def expected(some):
-        return histories((user_hash(v.user_id).hex(), Event.of_check_in(v, NOW)) for v in some)
+        return events_by_user((user_hash(v.user_id).hex(), Event.of_check_in(v, NOW)) for v in some)
 
-    dataset = read_training_set(archive, Floors({}, 0), most_events=100)
+    dataset = read_training_set(archive, ErasureCutoffs({}, 0), max_events=100)
     assert dataset.check_ins == expected(visits)
     assert [[e.as_query("u0") for e in events] for events in dataset.queries.values()] == [
         [query("u0", "パン")]
     ]
     assert dataset.catalogue().places[1] == place("p1", private=False, hidden=True)
-    assert read_training_set(archive, Floors({}, 0), most_events=4).check_ins == expected(
+    assert read_training_set(archive, ErasureCutoffs({}, 0), max_events=4).check_ins == expected(
         visits[:4]
     )
 

@@ -73,7 +73,9 @@ async def test_a_store_emptied_while_it_runs_is_rebuilt_and_a_gap_is_reported(st
 
 async def test_a_worker_that_cannot_apply_a_batch_stops_without_committing_it(stack_settings):
     async with aclosing(ValkeyStore(stack_settings)) as valkey:
-        await valkey.swap([Write(CHECK_INS_PREFIX + user_hash("ada"), None, LATER_FORMAT)])
+        await valkey.compare_and_set(
+            [Write(CHECK_INS_PREFIX + user_hash("ada"), None, LATER_FORMAT)]
+        )
     async with services(stack_settings, "gateway", "features") as (api, processes, log):
         await api.call("Publish", check_ins=[check_in("ada", "cafe")])
         with pytest.raises(WherenextError, match="upgrade wherenext"):
@@ -84,7 +86,9 @@ async def test_a_worker_that_cannot_apply_a_batch_stops_without_committing_it(st
 async def test_an_unreadable_window_costs_only_its_user_the_model(served):
     keys = [CHECK_INS_PREFIX + user_hash(user) for user in ("user-1", "user-2")]
     async with aclosing(SqliteStore(served.settings.store_file)) as state:
-        await state.swap(list(map(Write, keys, await state.read(keys), (LATER_FORMAT, b"\xff"))))
+        await state.compare_and_set(
+            list(map(Write, keys, await state.read(keys), (LATER_FORMAT, b"\xff")))
+        )
     requests = [RecommendRequest(user_id=f"user-{n}") for n in (1, 2, 3)]
     batch = await served.call("BatchRecommend", requests=requests)
     assert [each.source for each in batch.responses] == [SOURCE_FALLBACK] * 2 + [SOURCE_MODEL]

@@ -14,12 +14,12 @@ from wherenext.domain.window import Event, Window, parse_window
 from wherenext.models.data.timeline import TEST, Split
 from wherenext.models.evaluation.evaluate import evaluate
 from wherenext.models.networks.base import TorchNetwork
-from wherenext.models.suggest.task import QueryTask
+from wherenext.models.suggest.task import SuggestTask
 from wherenext.models.training.pipeline import exported, train
-from wherenext.models.training.task import parse_recipe, variants
+from wherenext.models.training.task import parse_spec, variants
 from wherenext.ranking.onnx import OnnxNetwork
-from wherenext.ranking.suggest.inputs import build_query_context
-from wherenext.ranking.suggest.ranker import PhraseRanker
+from wherenext.ranking.suggest.inputs import build_suggest_context
+from wherenext.ranking.suggest.ranker import SuggestRanker
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.registry.model_store import ModelStore
 from wherenext.scoring.requests import to_search
@@ -38,29 +38,29 @@ HISTORIES = {
 
 @pytest.fixture(scope="module")
 def task(city):
-    return QueryTask(city, Split(), Vocabulary({}))
+    return SuggestTask(city, Split(), Vocabulary({}))
 
 
-@pytest.fixture(scope="module", params=list(QueryTask.models))
+@pytest.fixture(scope="module", params=list(SuggestTask.models))
 def networks(request, task):
-    spec = request.param + QUICK * request.param.endswith("rnn")
-    model = train(task, parse_recipe(spec, task.models), seed=0)
+    model_name = request.param + QUICK * request.param.endswith("rnn")
+    model = train(task, parse_spec(model_name, task.models), seed=0)
     return OnnxNetwork(exported(task, model)), TorchNetwork(model, "cpu")
 
 
 def search_after(task, minutes, texts=None, **fields):
-    book = task.history.book
-    texts = texts or [*book.keys[1:20], "never seen"]
+    phrases = task.timeline.phrases
+    texts = texts or [*phrases.keys[1:20], "never seen"]
     made = [
         query("", texts[n % len(texts)], -m, location=MADRID if n % 3 else None)
         for n, m in enumerate(minutes)
     ]
     window = Window().merged(Event.of_query(each, NOW) for each in made)
-    return to_search(SuggestRequest(**fields), parse_window(window.encode()), book, NOW)
+    return to_search(SuggestRequest(**fields), parse_window(window.encode()), phrases, NOW)
 
 
 def ranked(network, task, searches):
-    return PhraseRanker(network, task.history.vocabulary, task.history.book).rank(searches)
+    return SuggestRanker(network, task.timeline.vocabulary, task.timeline.phrases).rank(searches)
 
 
 @pytest.mark.parametrize("names", [[name] for name in HISTORIES] + [list(HISTORIES) * 3])
@@ -77,7 +77,7 @@ def test_onnx_equals_torch_alone_and_in_a_batch(networks, task, names, prefix):
 
 def test_sessions_end_after_thirty_idle_minutes(task):
     search = search_after(task, [1, 31, 62, 63, 500])
-    sessions = build_query_context([search], task.history.book).sessions[0]
+    sessions = build_suggest_context([search], task.timeline.phrases).sessions[0]
     assert [[visit for visit in line if visit] for line in sessions.tolist() if any(line)] == [
         [5],
         [4, 3],
@@ -92,7 +92,7 @@ def live(trained_models):
 
 
 def test_text_never_seen_in_training_informs_the_model(city, live):
-    task = QueryTask(city, Split(), live.vocabulary)
+    task = SuggestTask(city, Split(), live.vocabulary)
     scores = [
         ranked(
             OnnxNetwork(live.graphs), task, [search_after(task, [2], [text], prefix="go")]
@@ -113,11 +113,11 @@ def test_a_bundle_holds_no_private_query(city, live):
 
 
 async def test_the_served_ranking_equals_the_offline_one(served, city, live):
-    task = QueryTask(city, Split(shares=(1, 1)), live.vocabulary)
-    searches, network = task.history, OnnxNetwork(live.graphs)
+    task = SuggestTask(city, Split(shares=(1, 1)), live.vocabulary)
+    searches, network = task.timeline, OnnxNetwork(live.graphs)
     is_whole = np.bincount(searches.users)[searches.users] <= 100
     for label in np.flatnonzero(is_whole & (searches.earlier > 0))[::97].tolist():
-        made, search = searches.events[label].as_query(""), searches.search(label, typed=label % 3)
+        made, search = searches.events[label].as_query(""), searches.request(label, typed=label % 3)
         search.time -= 1  # or the window would hold the label
         offline = ranked(network, task, [search])
         texts = await served.suggest(
@@ -127,11 +127,13 @@ async def test_the_served_ranking_equals_the_offline_one(served, city, live):
             location=made.location,
             route=made.route,
         )
-        assert list(map(fold, texts)) == [searches.book.keys[row] for row in offline.rows[0] if row]
+        assert list(map(fold, texts)) == [
+            searches.phrases.keys[row] for row in offline.rows[0] if row
+        ]
 
 
 def test_scrambled_test_rows_do_not_change_the_model(city, task):
-    is_test = iter(task.history.parts == TEST)
+    is_test = iter(task.timeline.parts == TEST)
     queries = {
         user: [
             e._replace(subject=city.places[e.time % 400].name) if next(is_test) else e
@@ -140,18 +142,21 @@ def test_scrambled_test_rows_do_not_change_the_model(city, task):
         for user, events in city.queries.items()
     }
     tasks = [
-        QueryTask(replace(city, queries=q), Split(), Vocabulary({}))
+        SuggestTask(replace(city, queries=q), Split(), Vocabulary({}))
         for q in (city.queries, queries)
     ]
-    recipe = parse_recipe("hca-rnn:epochs=2,least_steps=0", task.models)
+    spec = parse_spec("hca-rnn:epochs=2,least_steps=0", task.models)
     torch.testing.assert_close(
-        *(train(t, recipe, seed=0).state_dict() for t in tasks), rtol=0, atol=0
+        *(train(t, spec, seed=0).state_dict() for t in tasks), rtol=0, atol=0
     )
 
 
 def test_evaluate_covers_prefixes_keystrokes_and_ablations(task):
-    specs = [*variants("hca-rnn:epochs=1,least_steps=0", task.models, True, False), "own-history"]
-    views = evaluate(task, specs, TEST, [0], np.zeros(0, np.int64)).views
+    model_names = [
+        *variants("hca-rnn:epochs=1,least_steps=0", task.models, True, False),
+        "own-history",
+    ]
+    views = evaluate(task, model_names, TEST, [0], np.zeros(0, np.int64)).views
     assert list(views) == ["prefix 0", "prefix 1", "prefix 3"]
     means = [view.models["own-history"]["mrr@10"].mean for view in views.values()]
     assert means == sorted(means)
@@ -160,7 +165,7 @@ def test_evaluate_covers_prefixes_keystrokes_and_ablations(task):
 
 
 def test_on_trivago_the_model_is_no_worse_than_the_best_baseline(real_data):
-    task = QueryTask(read_folder(real_data / "trivago"), Split(), Vocabulary({}))
-    specs = ["hca-rnn", "most-popular", "followers", "own-history"]
-    for view in evaluate(task, specs, TEST, [0], np.zeros(0, np.int64)).views.values():
+    task = SuggestTask(read_folder(real_data / "trivago"), Split(), Vocabulary({}))
+    model_names = ["hca-rnn", "most-popular", "followers", "own-history"]
+    for view in evaluate(task, model_names, TEST, [0], np.zeros(0, np.int64)).views.values():
         assert view.over_best_baseline["hca-rnn"]["mrr@10"].high >= 0

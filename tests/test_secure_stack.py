@@ -24,7 +24,7 @@ from tests.support import (
 )
 from wherenext.client import Client
 from wherenext.errors import InvalidInput, Unauthenticated, Unavailable
-from wherenext.storage.log import Message, Topic, kafka_config
+from wherenext.storage.log import ProducedRecord, Topic, kafka_config
 from wherenext.storage.log.kafka import KafkaLog
 from wherenext.storage.log.topics import create_topics
 from wherenext.storage.store.valkey import ValkeyStore
@@ -49,7 +49,7 @@ async def test_every_service_works_over_tls_and_logs_nothing_about_anyone(secure
             with pytest.raises(InvalidInput):
                 await own.recommend(user, location=spot, limit=1000)
         assert (await archive_once(secured, log))["archived_rows"] >= 3
-        await log.append([Message(Topic.EVENTS, user.encode(), text.encode())])
+        await log.append([ProducedRecord(Topic.EVENTS, user.encode(), text.encode())])
         await own.call("DeleteUser", user_id=user)
 
         async with open_channel(backend.settings.scoring_address, secured) as scoring:

@@ -11,7 +11,7 @@ from wherenext.common import clock
 from wherenext.datasets.publish import load
 from wherenext.errors import Unavailable
 from wherenext.process.supervisor import free_ports
-from wherenext.storage.log import Message, Topic
+from wherenext.storage.log import ProducedRecord, Topic
 from wherenext.storage.log.kafka import KafkaLog
 from wherenext.storage.log.kafka_config import topic_name
 from wherenext.transport.grpc_client import remote_handler
@@ -106,5 +106,5 @@ async def test_publish_fails_honestly_without_kafka(stack_settings):
     nowhere = stack_settings.model_copy(update={"kafka_servers": f"127.0.0.1:{free_ports(1)[0]}"})
     log = KafkaLog(nowhere)
     with pytest.raises(Unavailable, match="Kafka"):
-        await log.append([Message(Topic.EVENTS, b"ada", b"")])
+        await log.append([ProducedRecord(Topic.EVENTS, b"ada", b"")])
     await asyncio.wait_for(log.aclose(), 30)

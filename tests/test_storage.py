@@ -9,7 +9,7 @@ from wherenext.domain.keys import PLACE_PREFIX
 from wherenext.errors import Unavailable
 from wherenext.process.supervisor import free_ports
 from wherenext.settings import Settings
-from wherenext.storage.log import Message, Topic
+from wherenext.storage.log import ProducedRecord, Topic
 from wherenext.storage.log.kafka import KafkaLog
 from wherenext.storage.log.sqlite import SqliteLog
 from wherenext.storage.store import Write
@@ -48,40 +48,42 @@ async def log(server_settings, tmp_path):
 
 async def test_a_store_reads_back_many_binary_values_in_order(store):
     keys = [b"\x00\xff%d" % number for number in range(2000)]
-    assert await store.swap([Write(key, None, key * 2) for key in keys]) == [True] * 2000
+    assert await store.compare_and_set([Write(key, None, key * 2) for key in keys]) == [True] * 2000
     assert await store.read([b"absent", *keys[::-1]]) == [None, *(key * 2 for key in keys[::-1])]
     assert await store.read([]) == []
 
 
 async def test_a_stale_writer_cannot_overwrite_newer_state(store):
-    await store.swap([Write(A, None, b"1"), Write(B, None, b"1")])
-    await store.swap([Write(A, b"1", b"2")])
+    await store.compare_and_set([Write(A, None, b"1"), Write(B, None, b"1")])
+    await store.compare_and_set([Write(A, b"1", b"2")])
     stale = [Write(A, b"1", b"x", True), Write(B, b"1", b"x"), Write(C, b"1", b"x")]
-    assert await store.swap(stale) == [False, True, False]
-    assert await store.swap([Write(A, None, b"x")]) == [False]
+    assert await store.compare_and_set(stale) == [False, True, False]
+    assert await store.compare_and_set([Write(A, None, b"x")]) == [False]
     assert await store.read([A, B, C]) == [b"2", b"x", None]
     assert await store.changes(0, 10) == []
 
 
 async def test_changes_list_each_announced_key_once_with_its_latest_value(store):
-    await store.swap([Write(key, None, b"1", announce=key != QUIET) for key in (A, QUIET, B)])
+    await store.compare_and_set(
+        [Write(key, None, b"1", publish_change=key != QUIET) for key in (A, QUIET, B)]
+    )
     [first] = await store.changes(0, 1)
-    await store.swap([Write(A, b"1", b"2", announce=True)])
+    await store.compare_and_set([Write(A, b"1", b"2", publish_change=True)])
     rest = await store.changes(first.position, 10)
     assert [change[1:] for change in (first, *rest)] == [(A, b"1"), (B, b"1"), (A, b"2")]
     assert await store.changes(rest[-1].position, 10) == []
 
 
 async def test_a_log_returns_what_was_appended_and_resumes_from_offsets(log):
-    sent = [Message(Topic.EVENTS, b"user%d" % (n % 7), b"%d" % n) for n in range(50)]
-    await log.append([*sent, Message(Topic.DEAD_LETTERS, None, b"elsewhere")])
+    sent = [ProducedRecord(Topic.EVENTS, b"user%d" % (n % 7), b"%d" % n) for n in range(50)]
+    await log.append([*sent, ProducedRecord(Topic.DEAD_LETTERS, None, b"elsewhere")])
     seen, offsets = [], {}
     while page := await log.read(Topic.EVENTS, offsets, 20):
         assert len(page) <= 20
         seen += page
-        offsets |= {logged.partition: logged.offset for logged in page}
-    assert sorted(logged.value for logged in seen) == sorted(message.value for message in sent)
-    assert all(abs(logged.time - clock.now()) < 10 * clock.MINUTE for logged in seen)
+        offsets |= {consumed.partition: consumed.offset for consumed in page}
+    assert sorted(consumed.value for consumed in seen) == sorted(message.value for message in sent)
+    assert all(abs(consumed.time - clock.now()) < 10 * clock.MINUTE for consumed in seen)
     assert await log.backlog() == 50
 
 

@@ -168,7 +168,7 @@ async def test_request_time_ignores_later_queries(box):
 async def test_forgetting_private_phrases_changes_no_answer(box, monkeypatch):
     await box.publish(places=public("Zoo"), queries=by_people("Zebra crossing", 5))
     before = await box.suggest("ada", "z")
-    monkeypatch.setattr(suggest, "MOST_PRIVATE_PHRASES", 0)
+    monkeypatch.setattr(suggest, "MAX_PRIVATE_PHRASES", 0)
     assert await box.suggest("ada", "z") == before and len(before) == 3
 
 
@@ -182,7 +182,7 @@ async def test_the_model_uses_the_route(served):
         assert firsts.count([need]) > 0.8 * len(USERS)
     plain = [await served.suggest(user, request_time=at(2), limit=1) for user in USERS]
     assert not {text for [text] in plain} & {
-        need for needs in ROUTE_NEEDS.values() for need in needs
+        need for min_visitors in ROUTE_NEEDS.values() for need in min_visitors
     }
 
 

@@ -19,10 +19,10 @@ from wherenext.common import clock
 from wherenext.datasets.publish import load
 from wherenext.domain.window import user_hash
 from wherenext.models.data.timeline import Split
-from wherenext.models.recommend.task import PlaceTask
+from wherenext.models.recommend.task import RecommendTask
 from wherenext.models.training import loop
 from wherenext.models.training.pipeline import train
-from wherenext.models.training.task import parse_recipe
+from wherenext.models.training.task import parse_spec
 from wherenext.process.probes import collecting
 from wherenext.process.supervisor import WHERENEXT, Processes
 from wherenext.ranking.vocabulary import Vocabulary
@@ -32,7 +32,7 @@ from wherenext.registry.model_store import ModelStore
 from wherenext.storage.archive import Archive
 from wherenext.storage.backends import open_log
 from wherenext.trainer.archiver.job import archive_once
-from wherenext.trainer.erasure import Floors
+from wherenext.trainer.erasure import ErasureCutoffs
 from wherenext.trainer.run import run_once
 from wherenext.trainer.training_set import read_training_set
 from wherenext.transport.grpc_client import remote_handler
@@ -42,8 +42,8 @@ from wherenext.v1.resources_pb2 import CheckIn, Query
 USERS = [f"user-{number}" for number in range(1, 121)]
 
 
-async def run_trainer(api, *specs, **changes):
-    report = await asyncio.to_thread(run_once, api.settings.model_copy(update=changes), specs)
+async def run_trainer(api, *model_names, **changes):
+    report = await asyncio.to_thread(run_once, api.settings.model_copy(update=changes), model_names)
     await api.settle()
     return report
 
@@ -188,22 +188,22 @@ async def test_runs_that_overlap_or_are_killed_corrupt_nothing(empty, city):
 
     assert all(store.open("recommend", version).graphs for version in store.versions("recommend"))
     assert len(store.deployment("recommend").history) == 1
-    archived = read_training_set(archive, Floors({}, 0), 10**6).check_ins
+    archived = read_training_set(archive, ErasureCutoffs({}, 0), 10**6).check_ins
     assert archived == {user_hash(user).hex(): events for user, events in city.check_ins.items()}
 
 
 def test_the_vocabulary_budget_keeps_the_recently_active(city):
     check_ins = {"then": city.check_ins["user-1"][:8], "now": city.check_ins["user-1"][-6:]}
-    task = PlaceTask(
+    task = RecommendTask(
         replace(city, check_ins=check_ins), Split(shares=(1, 1)), Vocabulary({}, limit=1)
     )
-    assert task.history.vocabulary.names["users"] == [user_hash("now").hex()]
-    assert task.history.vocabulary.size("places") == 2
+    assert task.timeline.vocabulary.names["users"] == [user_hash("now").hex()]
+    assert task.timeline.vocabulary.size("places") == 2
 
 
 def test_the_time_budget_compresses_the_schedule(city, monkeypatch):
     ticks = itertools.count()
     monkeypatch.setattr(loop, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
-    task = PlaceTask(city, Split(), Vocabulary({}))
-    train(task, parse_recipe("caran:seconds=20", task.models), seed=0)
+    task = RecommendTask(city, Split(), Vocabulary({}))
+    train(task, parse_spec("caran:seconds=20", task.models), seed=0)
     assert next(ticks) == pytest.approx(21, abs=1), "a second a step, of 800 planned"

@@ -12,10 +12,10 @@ from prometheus_client import REGISTRY
 from tests.support import MADRID, NOW, check_in, eventually, ids, north_of, place, running_embedded
 from wherenext.common import clock
 from wherenext.datasets.readers.values import parse_time
-from wherenext.features.processor import Features
+from wherenext.features.processor import EventProcessor
 from wherenext.features.weather import LiveWeather
 from wherenext.settings import Settings
-from wherenext.storage.log import Logged, Topic
+from wherenext.storage.log import ConsumedRecord, Topic
 from wherenext.storage.log.sqlite import SqliteLog
 from wherenext.storage.records import pack, unpack
 from wherenext.storage.store.sqlite import SqliteStore
@@ -48,7 +48,9 @@ async def world(tmp_path, provider):
     store, log = SqliteStore(tmp_path / "store"), SqliteLog(tmp_path / "log")
     places = [place(f"p{n}", north_of(MADRID, 30 * n)) for n in range(70)] + [place("twin")]
     [record] = pack("places", None, places, NOW)
-    await Features(store, log, list).apply([Logged(Topic.PLACES, 0, 0, NOW, record.value)])
+    await EventProcessor(store, log, list).apply(
+        [ConsumedRecord(Topic.PLACES, 0, 0, NOW, record.value)]
+    )
     shared = SimpleNamespace(now=NOW)
 
     def worker(name="openweathermap", active=("p0",), **options):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.support import MADRID, NOW, TOKYO, query
 from wherenext.domain import distinct_users
 from wherenext.domain.window import REMEMBERED, WINDOW_SIZE, Event, Window, parse_window
-from wherenext.domain.window_append import can_grow, grow
+from wherenext.domain.window_append import append_event, can_append
 from wherenext.errors import UnreadableFormat
 from wherenext.v1.resources_pb2 import Location, Route
 from wherenext.v1.state_pb2 import StoredCrowd, StoredWindow
@@ -54,7 +54,7 @@ def test_places_that_left_the_window_are_remembered_up_to_a_bound():
 
 
 def test_a_deletion_drops_an_event_received_before_it_but_dated_after():
-    early, later = Event(time=110, subject="a", lead=20), Event(time=110, subject="b")
+    early, later = Event(time=110, subject="a", clock_skew=20), Event(time=110, subject="b")
     assert Window.decode(fold([([early, later], 0), ([], 100)])).events == [later]
 
 
@@ -110,8 +110,8 @@ def test_growing_a_stored_window_gives_the_bytes_that_merging_would(seed, places
         event = Event(time - late or 1, f"p{chance.randrange(places)}", event_id, detail, lead)
         before, stored = Window.decode(value), parse_window(value)
         merged = before.merged([event]).encode()
-        if can_grow(stored, value, [event]):
-            assert grow(stored, event) == (event.subject not in before.subjects())
+        if can_append(stored, value, [event]):
+            assert append_event(stored, event) == (event.subject not in before.subjects())
             assert stored.SerializeToString() == merged
             grown += 1
         value = merged

@@ -12,7 +12,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from wherenext.common import clock
 
-LEAST_SECRET_LENGTH = 32
+MIN_SECRET_LENGTH = 32
 STACK_FILE = "stack.env"  # where `up` says how to reach its Kafka and Valkey
 
 
@@ -107,9 +107,9 @@ class Settings(BaseSettings):
     @model_validator(mode="after")
     def _require_whole_authentication(self) -> Self:
         secret, keys = self.jwt_secret.get_secret_value(), self.service_key_list
-        if any(len(key) < LEAST_SECRET_LENGTH for key in (*keys, secret) if key):
+        if any(len(key) < MIN_SECRET_LENGTH for key in (*keys, secret) if key):
             raise ValueError(
-                f"WHERENEXT_SERVICE_KEYS and WHERENEXT_JWT_SECRET need {LEAST_SECRET_LENGTH} "
+                f"WHERENEXT_SERVICE_KEYS and WHERENEXT_JWT_SECRET need {MIN_SECRET_LENGTH} "
                 "characters each, such as `openssl rand -hex 32` prints"
             )
         checks = (secret or self.jwks_url, self.jwt_issuer, self.jwt_audience)

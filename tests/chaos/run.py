@@ -12,7 +12,7 @@ from wherenext.v1.events_pb2 import PublishRequest
 from wherenext.v1.recommender_pb2 import RecommendRequest
 
 _CALLERS = 4
-_SECONDS_A_FAULT = 12  # about; it sets the pace, so that events flow through every fault
+_SECONDS_PER_FAULT = 12  # about; it sets the pace, so that events flow through every fault
 
 
 async def run_chaos(home, models, seed, events, faults, fresh_within=None):
@@ -24,7 +24,7 @@ async def run_chaos(home, models, seed, events, faults, fresh_within=None):
         ]
         async with running(*jobs):
             for done, fault in enumerate(random.Random(seed).sample(faults, len(faults))):
-                traffic.spread_over(_SECONDS_A_FAULT * (len(faults) - done + 2), _CALLERS)
+                traffic.spread_over(_SECONDS_PER_FAULT * (len(faults) - done + 2), _CALLERS)
                 await asyncio.sleep(traffic.chance.uniform(0.5, 1.5))
                 traffic.outcomes.clear()
                 started, seconds = time.monotonic(), await fault(system, traffic)

@@ -16,7 +16,7 @@ from wherenext.registry.deployment import Decision
 from wherenext.registry.model_store import ModelStore
 from wherenext.v1.recommender_pb2 import SuggestRequest
 
-_SWAP_SECONDS, _MOST_GROWTH = 20, 1.05
+_SWAP_SECONDS, _MAX_GROWTH = 20, 1.05
 
 
 async def run_soak(home, minutes):
@@ -48,7 +48,7 @@ async def run_soak(home, minutes):
     rows = [(name, *(f"{mb:.0f}" for mb in figures)) for name, figures in quarters.items()]
     title = f"Median MB; {len(samples)} swaps of both models, {traffic.outcomes.total():,} calls"
     print_table(("Service", "First quarter", "Second", "Third", "Fourth"), rows, title)
-    assert all(figures[3] < figures[1] * _MOST_GROWTH for figures in quarters.values())
+    assert all(figures[3] < figures[1] * _MAX_GROWTH for figures in quarters.values())
 
 
 def _swap_models(store):

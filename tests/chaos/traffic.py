@@ -16,7 +16,7 @@ from wherenext.v1.resources_pb2 import CheckIn, Query
 
 PUBLIC = [place(f"p{n}", north_of(MADRID, n / 50), private=False) for n in range(200)]
 WITHHELD = [place("secret-home", private=True), place("secret-shut", hidden=True)]
-_EVENTS_A_CALL, _EVENTS_A_USER = 50, 80
+_EVENTS_PER_CALL, _EVENTS_PER_USER = 50, 80
 
 
 class Traffic:
@@ -25,7 +25,7 @@ class Traffic:
             name: remote_handler(channel, name)
             for name in ("Publish", "GetUser", "DeleteUser", "Recommend", "Suggest")
         }
-        self.chance, self.users = random.Random(seed), count // _EVENTS_A_USER
+        self.chance, self.users = random.Random(seed), count // _EVENTS_PER_USER
         self.count, self.in_flight, self._start = count, 0, NOW
         self.unsent = self._arrivals(count)
         self.acknowledged = defaultdict(dict)  # by user and list: each event, by its bytes
@@ -53,7 +53,7 @@ class Traffic:
         return [event for _, event in sorted(made, key=lambda pair: -pair[0])]
 
     def spread_over(self, seconds, callers):
-        self.pause = seconds * callers * _EVENTS_A_CALL / len(self.unsent)
+        self.pause = seconds * callers * _EVENTS_PER_CALL / len(self.unsent)
 
     def begin_again(self):
         """Later events of the same users, with no account kept of the earlier ones."""
@@ -63,7 +63,7 @@ class Traffic:
 
     async def publish_next(self):
         self.in_flight += 1
-        some = [self.unsent.pop() for _ in range(min(_EVENTS_A_CALL, len(self.unsent)))]
+        some = [self.unsent.pop() for _ in range(min(_EVENTS_PER_CALL, len(self.unsent)))]
         request = events.PublishRequest(
             check_ins=[e for e in some if isinstance(e, CheckIn)],
             queries=[e for e in some if isinstance(e, Query)],

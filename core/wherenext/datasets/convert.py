@@ -30,7 +30,7 @@ _HEADERS = {
 
 
 def convert(
-    paths: Sequence[Path], out: Path, layout: Layout, zone: tzinfo | None, least_visits: int
+    paths: Sequence[Path], out: Path, layout: Layout, zone: tzinfo | None, min_visits: int
 ) -> dict[str, int]:
     """Counts rows by kind, `rejected` and `filtered`. The folder appears whole or not at all."""
     if out.exists() and any(out.iterdir()):
@@ -38,7 +38,7 @@ def convert(
     out.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(mkdtemp(prefix=f".{out.name}-", dir=out.parent))
     try:
-        counts = _write(paths, draft, layout, zone, least_visits)
+        counts = _write(paths, draft, layout, zone, min_visits)
         draft.replace(out)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -46,10 +46,10 @@ def convert(
 
 
 def _write(
-    paths: Sequence[Path], folder: Path, layout: Layout, zone: tzinfo | None, least_visits: int
+    paths: Sequence[Path], folder: Path, layout: Layout, zone: tzinfo | None, min_visits: int
 ) -> dict[str, int]:
     visits: Counter[str] = Counter()
-    if least_visits:
+    if min_visits:
         visits.update(
             i.place_id for _, _, kind, i in _items(paths, layout, zone) if kind == "checkins"
         )
@@ -62,14 +62,14 @@ def _write(
                 output.reject(path, line, item)
             elif kind == "mention":
                 mentioned.setdefault(item.place_id, item)
-            elif kind in ("checkins", "places") and visits[item.place_id] < least_visits:
+            elif kind in ("checkins", "places") and visits[item.place_id] < min_visits:
                 output.counts["filtered"] += 1
             else:
                 output.write(kind, item)
                 if kind == "places":
                     listed.add(item.place_id)
         for place_id, place in mentioned.items():
-            if place_id not in listed and visits[place_id] >= least_visits:
+            if place_id not in listed and visits[place_id] >= min_visits:
                 output.write("places", place)
     return dict(output.counts)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from wherenext.common import clock
-from wherenext.datasets.dataset import Dataset, Histories, histories
+from wherenext.datasets.dataset import Dataset, EventsByUser, events_by_user
 from wherenext.datasets.readers.columns import Layout
 from wherenext.datasets.readers.formats import SUFFIXES, read_lines
 from wherenext.datasets.readers.rows import Converter
@@ -32,13 +32,15 @@ def read_folder(folder: Path, zone: tzinfo | None = None) -> Dataset:
     return dataset
 
 
-def read_events(path: Path | None, kind: str, zone: tzinfo | None) -> Histories:
+def read_events(path: Path | None, kind: str, zone: tzinfo | None) -> EventsByUser:
     event_of = Event.of_check_in if kind == "checkins" else Event.of_query
     events = (
         (item.user_id, event_of(item, clock.END_OF_TIME)) for item in read_items(path, kind, zone)
     )
     # Millions of events share one copy of each place id.
-    return histories((user, Event(e.time, sys.intern(e.subject), *e[2:])) for user, e in events)
+    return events_by_user(
+        (user, Event(e.time, sys.intern(e.subject), *e[2:])) for user, e in events
+    )
 
 
 def read_items(path: Path | None, kind: str, zone: tzinfo | None) -> Iterator[Any]:

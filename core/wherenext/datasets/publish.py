@@ -15,7 +15,7 @@ from wherenext.errors import InvalidInput
 from wherenext.transport.api import Handler
 from wherenext.v1.events_pb2 import PublishRequest
 
-_ITEMS_A_CALL = 1500  # of the largest valid items, this many stay under the 4 MB request limit
+_ITEMS_PER_CALL = 1500  # of the largest valid items, this many stay under the 4 MB request limit
 _CALLS_IN_FLIGHT = 4
 
 
@@ -28,7 +28,7 @@ async def load(dataset: Dataset, publish: Handler) -> dict[str, int]:
         "queries": count_events(dataset.queries),
     }
     say(f"Loading {dataset.name}: {describe(counts)}")
-    calls = sum(math.ceil(count / _ITEMS_A_CALL) for count in counts.values())
+    calls = sum(math.ceil(count / _ITEMS_PER_CALL) for count in counts.values())
     in_flight: deque[asyncio.Future[Any]] = deque()
     try:
         for request in tracked(_requests(dataset), "loading", calls):
@@ -47,7 +47,7 @@ def _withheld(dataset: Dataset) -> int:
     catalogue = dataset.catalogue()
     visited = ({event.subject for event in events} for events in dataset.check_ins.values())
     rows = (catalogue.rows.get(place_id) for places in visited for place_id in places)
-    catalogue.count_people(np.fromiter(filter(None, rows), np.int64))
+    catalogue.count_visitors(np.fromiter(filter(None, rows), np.int64))
     withheld = len(catalogue.rows) - int(catalogue.public.sum())
     if withheld:
         say(f"{withheld:,} places are withheld: private, hidden, or with under five visitors")
@@ -73,7 +73,7 @@ def _requests(dataset: Dataset) -> Iterator[PublishRequest]:
     }
     for name, items in lists.items():
         remaining = iter(items)
-        while some := list(islice(remaining, _ITEMS_A_CALL)):
+        while some := list(islice(remaining, _ITEMS_PER_CALL)):
             yield PublishRequest(**{name: some})
 
 

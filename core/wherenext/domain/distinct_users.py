@@ -9,7 +9,7 @@ import numpy as np
 
 from wherenext.v1.state_pb2 import StoredCrowd
 
-PEOPLE_TO_GO_PUBLIC = 5
+MIN_USERS_TO_GO_PUBLIC = 5
 _CAPACITY = 256
 
 

@@ -12,7 +12,7 @@ from wherenext.domain.text import fold, tidy
 from wherenext.v1.state_pb2 import StoredPhrase
 
 
-def crowds_of_query(query: str) -> dict[bytes, str]:
+def counted_under_query(query: str) -> dict[bytes, str]:
     """The texts that it is counted under, by their keys in the store."""
     texts = {fold(query), tidy(query)}
     return {PHRASE_PREFIX + hashlib.sha256(text.encode()).digest()[:16]: text for text in texts}

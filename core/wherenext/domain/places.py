@@ -6,7 +6,7 @@ from functools import lru_cache
 from wherenext.common import clock
 from wherenext.domain import unverified
 from wherenext.domain.codec import parse_stored
-from wherenext.domain.distinct_users import PEOPLE_TO_GO_PUBLIC
+from wherenext.domain.distinct_users import MIN_USERS_TO_GO_PUBLIC
 from wherenext.domain.keys import PLACE_PREFIX
 from wherenext.v1.resources_pb2 import Place
 from wherenext.v1.state_pb2 import StoredPlace
@@ -22,7 +22,7 @@ def place_key(place_id: str) -> bytes:
     return PLACE_PREFIX + place_id.encode()
 
 
-def crowds_of_place(subject: str) -> dict[bytes, str]:
+def counted_under_place(subject: str) -> dict[bytes, str]:
     """As phrases.crowds_of_query."""
     place_id = unverified.place_id_of(subject)
     return {place_key(place_id): place_id}
@@ -65,10 +65,10 @@ def is_home(category: str) -> bool:
     return bool(_DWELLING.search(words)) and not _TRADE.search(words)
 
 
-def people_to_go_public(place: Place) -> float:
+def min_visitors(place: Place) -> float:
     """How many distinct visitors it takes before strangers may see the place."""
     if place.hidden or place.private:
         return float("inf")
     if place.HasField("private"):
         return 0
-    return float("inf") if is_home(place.category) else PEOPLE_TO_GO_PUBLIC
+    return float("inf") if is_home(place.category) else MIN_USERS_TO_GO_PUBLIC

@@ -27,7 +27,7 @@ def check_text(field: str, text: str, most: int = MAX_TEXT_LENGTH) -> None:
 def check_id(field: str, text: str) -> None:
     if not text:
         raise InvalidInput(f"{field} is required")
-    if text[0] == unverified.MARK:
+    if text[0] == unverified.UNVERIFIED_MARK:
         raise InvalidInput(f"{field} may not start with U+0000")
     check_text(field, text, MAX_ID_LENGTH)
 

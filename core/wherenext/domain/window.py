@@ -29,8 +29,8 @@ class Event(NamedTuple):
     time: int
     subject: str  # the place id (see wherenext.domain.unverified), or the query's text
     event_id: str = ""
-    detail: bytes = b""  # a query's location and route
-    lead: int = 0  # how far it was dated ahead of its receipt, which a deletion needs to know
+    location: bytes = b""  # a query's location and route
+    clock_skew: int = 0  # how far it was dated ahead of its receipt, which a deletion needs to know
 
     @classmethod
     def of_check_in(cls, check_in: CheckIn, received: int, mark: str = "") -> Self:
@@ -59,11 +59,11 @@ class Event(NamedTuple):
             text=self.subject,
             event_time=clock.timestamp(self.time),
         )
-        query_location.unpack_into(query, self.detail)
+        query_location.unpack_into(query, self.location)
         return query
 
     def survives(self, deletion: int) -> bool:
-        return self.time - self.lead > deletion
+        return self.time - self.clock_skew > deletion
 
 
 def user_hash(user_id: str) -> bytes:

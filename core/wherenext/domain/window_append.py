@@ -14,7 +14,7 @@ _TIME = struct.Struct("<q")
 _TO_FRONT = [bytes([*range(1, slot + 1), 0, *range(slot + 1, 256)]) for slot in range(256)]
 
 
-def can_grow(stored: StoredWindow, value: bytes, events: list[Event]) -> bool:
+def can_append(stored: StoredWindow, value: bytes, events: list[Event]) -> bool:
     """`value` is `stored` as bytes, and `events` are ascending."""
     newest, ids = _TIME.unpack_from(stored.times)[0] if stored.times else 0, set()
     for event in events:
@@ -28,7 +28,7 @@ def can_grow(stored: StoredWindow, value: bytes, events: list[Event]) -> bool:
     return True
 
 
-def grow(stored: StoredWindow, event: Event) -> bool:
+def append_event(stored: StoredWindow, event: Event) -> bool:
     """Returns whether the event's subject is new to the window."""
     subjects, time, latest = stored.subjects, _TIME.pack(event.time), stored.subject_times
     listed = subjects[:]
@@ -45,10 +45,10 @@ def grow(stored: StoredWindow, event: Event) -> bool:
     del subjects[room:]
     stored.subject_times = (time + latest[: 8 * slot] + latest[8 * slot + 8 :])[: 8 * room]
     stored.times = time + stored.times[: 8 * kept]
-    if event.detail:
-        stored.details = event.detail + stored.details[: len(event.detail) * kept]
+    if event.location:
+        stored.details = event.location + stored.details[: len(event.location) * kept]
     _push(stored.event_ids, event.event_id, kept)
-    _push(stored.lead_micros, event.lead, kept)
+    _push(stored.lead_micros, event.clock_skew, kept)
     return slot == len(listed)
 
 

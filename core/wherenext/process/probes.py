@@ -27,7 +27,7 @@ def collecting(*collectors: Collector) -> Iterator[None]:
 
 
 @asynccontextmanager
-async def monitored(
+async def probe_server(
     settings: Settings, is_ready: Callable[[], bool], registry: CollectorRegistry = REGISTRY
 ) -> AsyncIterator[None]:
     """/livez is answered by the service's own event loop, so it fails when that is stuck."""

@@ -53,7 +53,7 @@ class Items:
 class Network(Protocol):
     """A model in torch, in ONNX Runtime, or a fallback in NumPy. Its inputs are its task's."""
 
-    def encode(self, facts: Any) -> Floats:
+    def encode(self, features: Any) -> Floats:
         """One vector an item: (P, d)."""
 
     def top(self, context: Any, choices: Any, k: int) -> tuple[Floats, Ints]:
@@ -69,9 +69,9 @@ class Network(Protocol):
 class Vectors:
     """A network's vector for each item, encoded again whenever the item changes."""
 
-    def __init__(self, network: Network, items: Items, facts: Callable[[Ints], Any]) -> None:
-        self._network, self._items, self._facts = network, items, facts
-        self._vectors = network.encode(facts(np.zeros(1, np.int64)))
+    def __init__(self, network: Network, items: Items, features: Callable[[Ints], Any]) -> None:
+        self._network, self._items, self._features = network, items, features
+        self._vectors = network.encode(features(np.zeros(1, np.int64)))
         self._revision = 0
 
     def _current(self) -> Floats:
@@ -82,7 +82,7 @@ class Vectors:
             changed = items.changed_since(self._revision)
             for start in range(0, len(changed), _ENCODED_AT_ONCE):
                 rows = changed[start : start + _ENCODED_AT_ONCE]
-                self._vectors[rows] = self._network.encode(self._facts(rows))
+                self._vectors[rows] = self._network.encode(self._features(rows))
             self._revision = items.revision
         return self._vectors
 
@@ -111,7 +111,7 @@ def rank(network: Network, context: Any, choices: Any, candidates: Ints, limit: 
     return Ranking(chosen * choices.allowed[line, columns], log_scores, columns, context)
 
 
-def side_by_side(lines: Sequence[Ints], padding: int = 0) -> Ints:
+def pad_rows(lines: Sequence[Ints], padding: int = 0) -> Ints:
     """Padded on the left, which keeps lines of rows ascending."""
     stacked = np.full((len(lines), max(1, *map(len, lines))), padding, np.int64)
     for target, line in zip(stacked, lines, strict=True):
@@ -119,9 +119,9 @@ def side_by_side(lines: Sequence[Ints], padding: int = 0) -> Ints:
     return stacked
 
 
-def nearby_appeal(people: Any, km: Any) -> Any:
+def nearby_popularity(user_count: Any, km: Any) -> Any:
     """Popular and near. Takes arrays or tensors."""
-    return (people + 0.5) ** 0.5 / (km + 0.3)
+    return (user_count + 0.5) ** 0.5 / (km + 0.3)
 
 
 def travel_penalty(km: Any) -> Any:

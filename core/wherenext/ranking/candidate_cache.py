@@ -21,7 +21,7 @@ class _Kept(NamedTuple, Generic[T]):
     revision: int
 
 
-class Pools(Generic[T]):
+class CandidateCache(Generic[T]):
     """A pool lasts until its area changes, or a tenth of the items have. It never decides who may
     see an item: that is checked for each answer."""
 

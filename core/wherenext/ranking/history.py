@@ -10,7 +10,7 @@ from wherenext.common.arrays import Array, Bools, Ints
 from wherenext.v1.state_pb2 import StoredWindow
 
 
-class Trail(NamedTuple):
+class History(NamedTuple):
     """A user's past, newest first."""
 
     rows: Ints  # distinct places or phrases: the window's, then remembered ones
@@ -21,15 +21,15 @@ class Trail(NamedTuple):
     @classmethod
     def of_window(cls, window: StoredWindow, rows: list[int], until: int | None) -> Self:
         """`rows` are the subjects'. Leaves out events after `until`, and those whose row is 0."""
-        trail = cls(
+        history = cls(
             np.array(rows, np.int64),
             np.frombuffer(window.subject_times, "<i8"),
             np.frombuffer(window.slots, np.uint8),
             np.frombuffer(window.times, "<i8"),
         )
-        if until is not None and rows and trail.times[0] > until:
-            trail = trail._before(until)
-        return trail._tidied() if 0 in rows or len(set(rows)) < len(rows) else trail
+        if until is not None and rows and history.times[0] > until:
+            history = history._before(until)
+        return history._tidied() if 0 in rows or len(set(rows)) < len(rows) else history
 
     def _tidied(self) -> Self:
         """Two spellings of one query share a row, and so become one."""
@@ -57,7 +57,7 @@ class Trail(NamedTuple):
         return self.rows[: int(self.slots.max()) + 1 if len(self.slots) else 0]
 
 
-class Stacked(NamedTuple):
+class HistoryBatch(NamedTuple):
     """Trails side by side, padded on the right with 0.
 
     Column 0 of `times` and `slots` is the question, so that it shares the events' lookups.
@@ -69,16 +69,16 @@ class Stacked(NamedTuple):
     latest: Ints  # (B, S)
 
     @classmethod
-    def of(cls, trails: Sequence[Trail], asked: Sequence[int]) -> Self:
-        most_events = max(1, *(len(trail.times) for trail in trails))
-        most_own = max(1, *(len(trail.rows) for trail in trails))
-        times, slots = np.zeros((2, len(trails), 1 + most_events), np.int64)
-        own_rows, latest = np.zeros((2, len(trails), most_own), np.int64)
+    def of(cls, histories: Sequence[History], asked: Sequence[int]) -> Self:
+        max_events = max(1, *(len(history.times) for history in histories))
+        max_own = max(1, *(len(history.rows) for history in histories))
+        times, slots = np.zeros((2, len(histories), 1 + max_events), np.int64)
+        own_rows, latest = np.zeros((2, len(histories), max_own), np.int64)
         times[:, 0] = asked
-        for index, trail in enumerate(trails):
-            end, own = len(trail.times) + 1, len(trail.rows)
-            times[index, 1:end], slots[index, 1:end] = trail.times, trail.slots
-            own_rows[index, :own], latest[index, :own] = trail.rows, trail.latest
+        for index, history in enumerate(histories):
+            end, own = len(history.times) + 1, len(history.rows)
+            times[index, 1:end], slots[index, 1:end] = history.times, history.slots
+            own_rows[index, :own], latest[index, :own] = history.rows, history.latest
         return cls(times, slots, own_rows, latest)
 
     def inputs(self, local_hours: Array) -> dict[str, Array]:

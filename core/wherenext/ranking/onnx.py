@@ -66,8 +66,8 @@ class OnnxNetwork(Network):
     def __init__(self, graphs: Mapping[str, bytes], device: str = "cpu") -> None:
         self._encode, self._top = _Graph(graphs["encode"], device), _Graph(graphs["top"], device)
 
-    def encode(self, facts: Any) -> Floats:
-        return self._encode(facts._asdict())[0]
+    def encode(self, features: Any) -> Floats:
+        return self._encode(features._asdict())[0]
 
     def top(self, context: Any, choices: Any, k: int) -> tuple[Floats, Ints]:
         scores, columns = self._top({**context._asdict(), **choices._asdict(), "k": np.array([k])})

@@ -31,11 +31,11 @@ class Area:
         return self.catalogue.points.take(self.rows, axis=0)
 
 
-class Areas:
+class SpatialIndex:
     """Space is cut into cubes of FAR_KM. An area is a cube and the 26 around it."""
 
     def __init__(self, catalogue: Catalogue, small: float = SMALL_CATALOGUE) -> None:
-        self._catalogue, self._small, self._layout = catalogue, small, -1
+        self._catalogue, self._small, self._geometry_version = catalogue, small, -1
         self._cube_of = _NONE  # by row; 0 for a place that is not public
         self._members: dict[int, Ints] = defaultdict(lambda: _NONE)
         self._areas: dict[int, Area] = {}
@@ -47,15 +47,18 @@ class Areas:
 
     def everywhere(self) -> Area:
         catalogue = self._catalogue
-        if self._everywhere is None or self._everywhere[0] != catalogue.layout:
-            self._everywhere = catalogue.layout, Area(np.flatnonzero(catalogue.public), catalogue)
+        if self._everywhere is None or self._everywhere[0] != catalogue.geometry_version:
+            self._everywhere = (
+                catalogue.geometry_version,
+                Area(np.flatnonzero(catalogue.public), catalogue),
+            )
         return self._everywhere[1]
 
     def around(self, point: Floats) -> Area:
         """Holds every public place within FAR_KM."""
         if self.is_small:
             return self.everywhere()
-        if self._layout != self._catalogue.layout:
+        if self._geometry_version != self._catalogue.geometry_version:
             self._follow()
         cube = int(_cubes(*point.tolist()))
         if cube not in self._areas:
@@ -65,7 +68,7 @@ class Areas:
 
     def _follow(self) -> None:
         catalogue = self._catalogue
-        rows = np.flatnonzero(catalogue.layouts > max(self._layout, 0))
+        rows = np.flatnonzero(catalogue.geometry_versions > max(self._geometry_version, 0))
         self._cube_of = np.pad(self._cube_of, (0, len(catalogue.public) - len(self._cube_of)))
         before = self._cube_of[rows]
         after = _cubes(*catalogue.points[rows].T).astype(np.int64) * catalogue.public[rows]
@@ -74,7 +77,7 @@ class Areas:
                 self._members[cube] = change(self._members[cube], some)
                 for step in _AROUND:
                     self._areas.pop(cube + step, None)
-        self._cube_of[rows], self._layout = after, catalogue.layout
+        self._cube_of[rows], self._geometry_version = after, catalogue.geometry_version
 
 
 def _cubes(x: Floats, y: Floats, z: Floats) -> Floats:

@@ -9,13 +9,13 @@ from pydantic import BaseModel
 from wherenext.ranking.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
-Task = Literal["recommend", "suggest"]
-DEFAULT_MODELS: dict[Task, str] = {"recommend": "caran", "suggest": "hca-rnn"}
+TaskName = Literal["recommend", "suggest"]
+DEFAULT_MODELS: dict[TaskName, str] = {"recommend": "caran", "suggest": "hca-rnn"}
 
 
 class Manifest(BaseModel):
     format_version: int = FORMAT_VERSION
-    task: Task
+    task: TaskName
     model: str
     version: str = ""
     created_micros: int = 0

@@ -18,7 +18,7 @@ from wherenext.common import clock
 from wherenext.errors import InvalidInput, UnreadableFormat, require_format
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.registry import bundle, deployment
-from wherenext.registry.bundle import Bundle, Manifest, Task
+from wherenext.registry.bundle import Bundle, Manifest, TaskName
 from wherenext.registry.deployment import Decision, Deployment, deployment_after
 from wherenext.storage.files import Folder
 
@@ -55,7 +55,7 @@ class ModelStore:
         self._delete([name for name in self.folder.names(version) if name < revision])
         return manifest
 
-    def open(self, task: Task, version: str) -> Bundle:
+    def open(self, task: TaskName, version: str) -> Bundle:
         revision = self._revision(task, version)
         manifest, files = self._manifest(revision), {}
         for name, checksum in manifest.checksums.items():
@@ -68,28 +68,28 @@ class ModelStore:
         graphs = {name.removesuffix(".onnx"): data for name, data in files.items()}
         return Bundle(manifest, vocabulary, graphs)
 
-    def manifest(self, task: Task, version: str) -> Manifest:
+    def manifest(self, task: TaskName, version: str) -> Manifest:
         return self._manifest(self._revision(task, version))
 
-    def versions(self, task: Task) -> list[str]:
+    def versions(self, task: TaskName) -> list[str]:
         """Oldest first."""
         return list(self._revisions(f"{task}/bundles"))
 
-    def record(self, task: Task, decision: Decision) -> None:
+    def record(self, task: TaskName, decision: Decision) -> None:
         number = len(self._decision_names(task)) + 1  # not the time: two writers' clocks may differ
         name = f"{task}/decisions/{number:08}-{secrets.token_hex(4)}.json"
         self.folder.write(name, decision.model_dump_json(indent=2).encode())
 
-    def decisions(self, task: Task) -> list[Decision]:
+    def decisions(self, task: TaskName) -> list[Decision]:
         names = self._decision_names(task)
         for name in set(names) - self._decisions.keys():
             self._decisions[name] = self._parse(name, Decision, deployment.FORMAT_VERSION)
         return [self._decisions[name] for name in names]
 
-    def deployment(self, task: Task) -> Deployment:
+    def deployment(self, task: TaskName) -> Deployment:
         return deployment_after(self.decisions(task))
 
-    def prune(self, task: Task, now: int) -> list[str]:
+    def prune(self, task: TaskName, now: int) -> list[str]:
         """Keeps what serves, and the newest few of the last 30 days. Returns what it removed."""
         versions, state = self.versions(task), self.deployment(task)
         recent = {*versions[-KEPT_BUNDLES:], *state.history[-2:]}
@@ -109,14 +109,14 @@ class ModelStore:
         for name in sorted(names, key=lambda name: not name.endswith(_MANIFEST)):
             self.folder.delete(name)
 
-    def _decision_names(self, task: Task) -> list[str]:
+    def _decision_names(self, task: TaskName) -> list[str]:
         return [name for name in self.folder.names(f"{task}/decisions") if name.endswith(".json")]
 
     def _revisions(self, under: str) -> dict[str, str]:
         paths = map(PurePosixPath, self.folder.names(under))
         return {path.parts[2]: str(path.parent) for path in paths if path.name == _MANIFEST}
 
-    def _revision(self, task: Task, version: str) -> str:
+    def _revision(self, task: TaskName, version: str) -> str:
         if not (revision := self._revisions(f"{task}/bundles").get(version)):
             raise InvalidInput(f"there is no bundle {version}: `wherenext models` lists them")
         return revision

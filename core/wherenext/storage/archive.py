@@ -20,7 +20,7 @@ from wherenext.domain.window import Event
 from wherenext.errors import require_format
 from wherenext.storage.files import PARTIAL, Folder
 from wherenext.storage.log import Topic
-from wherenext.storage.records import Contents
+from wherenext.storage.records import DecodedBatch
 from wherenext.v1.resources_pb2 import Location, Place, WeatherObservation
 
 FORMAT_VERSION = 1
@@ -28,6 +28,7 @@ _ROOT = f"v{FORMAT_VERSION}"
 _USER, _TIME = ("user_hash", pa.binary(16)), ("time", pa.timestamp("us", "UTC"))
 _POSITION = ("latitude", pa.float64()), ("longitude", pa.float64())
 _TEXT, _FLAG = pa.string(), pa.bool_()
+EVENT_COLUMNS = ("time", "subject", "event_id", "detail", "lead")  # window.Event's fields
 SCHEMAS = {
     Topic.EVENTS: pa.schema(
         # After `is_query` come the fields of window.Event.
@@ -144,22 +145,22 @@ class Archive:
                 self.folder.delete(name)
 
 
-def as_table(topic: Topic, contents: Contents) -> pa.Table:
+def as_table(topic: Topic, batch: DecodedBatch) -> pa.Table:
     schema = SCHEMAS[topic]
-    columns = list(zip(*_as_rows(topic, contents), strict=True)) or [()] * len(schema)
+    columns = list(zip(*_as_rows(topic, batch), strict=True)) or [()] * len(schema)
     return pa.table(
         [pa.array(c, field.type) for c, field in zip(columns, schema, strict=True)], schema=schema
     )
 
 
-def _as_rows(topic: Topic, contents: Contents) -> Iterable[tuple[Any, ...]]:
+def _as_rows(topic: Topic, batch: DecodedBatch) -> Iterable[tuple[Any, ...]]:
     match topic:
         case Topic.EVENTS:
-            for is_query, by_user in enumerate((contents.check_ins, contents.queries)):
+            for is_query, by_user in enumerate((batch.check_ins, batch.queries)):
                 for user, events in by_user.items():
                     yield from ((user, bool(is_query), *event) for event in events)
         case Topic.PLACES:
-            for place, received in contents.places:
+            for place, received in batch.places:
                 time = (
                     clock.micros(place.update_time) if place.HasField("update_time") else received
                 )
@@ -168,32 +169,32 @@ def _as_rows(topic: Topic, contents: Contents) -> Iterable[tuple[Any, ...]]:
                 )
                 yield time, place.place_id, place.name, place.category, *_degrees(place), *flags
         case Topic.WEATHER:
-            for seen in contents.weather:
+            for seen in batch.weather:
                 yield clock.micros(seen.event_time), *_degrees(seen), seen.condition
         case Topic.DELETIONS:
-            yield from contents.deletions.items()
+            yield from batch.deletions.items()
         case Topic.SERVED:
-            for shown in contents.served:
+            for shown in batch.served:
                 time = clock.micros(shown.serve_time)
                 yield shown.user_hash, time, shown.is_query, shown.version, list(shown.items)
 
 
-def as_contents(topic: Topic, table: pa.Table) -> Contents:
+def as_batch(topic: Topic, table: pa.Table) -> DecodedBatch:
     """The reverse of `as_table`, for the feature service's topics."""
-    contents = Contents()
+    batch = DecodedBatch()
     for row in table.to_pylist():
         match topic:
             case Topic.EVENTS:
-                by_user = contents.queries if row.pop("is_query") else contents.check_ins
-                by_user[row.pop("user_hash")].append(Event(**row))
+                by_user = batch.queries if row.pop("is_query") else batch.check_ins
+                by_user[row["user_hash"]].append(Event(*(row[name] for name in EVENT_COLUMNS)))
             case Topic.PLACES:
-                contents.places.append((_as_place(row), 0))
+                batch.places.append((_as_place(row), 0))
             case Topic.WEATHER:
-                contents.weather.append(_as_observation(row))
+                batch.weather.append(_as_observation(row))
             case Topic.DELETIONS:
                 user = row["user_hash"]
-                contents.deletions[user] = max(row["time"], contents.deletions.get(user, 0))
-    return contents
+                batch.deletions[user] = max(row["time"], batch.deletions.get(user, 0))
+    return batch
 
 
 def _as_place(row: dict[str, Any]) -> Place:

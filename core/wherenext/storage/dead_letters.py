@@ -16,13 +16,13 @@ from wherenext.v1.records_pb2 import DeadLetter, Record
 async def read_letters(log: Log, reason: str = "") -> AsyncIterator[tuple[int, DeadLetter]]:
     """Each once, with the time when the log took its record."""
     seen = set()
-    async for logged in read_all(log, Topic.DEAD_LETTERS):
+    async for consumed in read_all(log, Topic.DEAD_LETTERS):
         with suppress(DecodeError):
-            letter = DeadLetter.FromString(logged.value)
+            letter = DeadLetter.FromString(consumed.value)
             source = letter.topic, letter.partition, letter.offset
             if reason in letter.reason and source not in seen:
                 seen.add(source)
-                yield clock.micros(letter.log_time) or logged.time, letter
+                yield clock.micros(letter.log_time) or consumed.time, letter
 
 
 async def replay_letters(log: Log, reason: str = "") -> tuple[int, int]:

@@ -12,7 +12,7 @@ from wherenext.domain import unverified
 from wherenext.domain.validation import CHECKS, check_past_time
 from wherenext.domain.window import Event, user_hash
 from wherenext.errors import InvalidInput
-from wherenext.storage.log import RECORD_FORMAT_VERSION, Logged, Message, Topic
+from wherenext.storage.log import RECORD_FORMAT_VERSION, ConsumedRecord, ProducedRecord, Topic
 from wherenext.v1.records_pb2 import DeadLetter, Record, ServedList
 from wherenext.v1.resources_pb2 import Place, WeatherObservation
 
@@ -30,7 +30,7 @@ _RECORD_BYTES = 900_000  # leaves room under Kafka's default limit of 1 MB
 
 
 @dataclass
-class Contents:
+class DecodedBatch:
     """Events and deletions are by user hash."""
 
     check_ins: dict[bytes, list[Event]] = field(default_factory=lambda: defaultdict(list))
@@ -38,32 +38,32 @@ class Contents:
     places: list[tuple[Place, int]] = field(default_factory=list)  # with the time received
     weather: list[WeatherObservation] = field(default_factory=list)
     deletions: dict[bytes, int] = field(default_factory=dict)
-    crowds_left: dict[bytes, set[bytes]] = field(default_factory=lambda: defaultdict(set))
+    counts_left: dict[bytes, set[bytes]] = field(default_factory=lambda: defaultdict(set))
     served: list[ServedList] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
 
 
 def pack(
     name: str, key: bytes | None, items: list[Any], received: int, claimed: bool = False
-) -> list[Message]:
+) -> list[ProducedRecord]:
     """Records that hold checked items in the list of that name."""
     record = Record(format_version=RECORD_FORMAT_VERSION, claimed=claimed)
     record.receive_time.FromMicroseconds(received)
     getattr(record, name).extend(items)
     value = record.SerializeToString()
     if len(value) <= _RECORD_BYTES or len(items) == 1:
-        return [Message(TOPIC_OF[name], key, value)] if items else []
+        return [ProducedRecord(TOPIC_OF[name], key, value)] if items else []
     halves = items[: len(items) // 2], items[len(items) // 2 :]
     return [message for half in halves for message in pack(name, key, half, received, claimed)]
 
 
-def unpack(batch: Iterable[Logged]) -> Contents:
-    contents = Contents()
-    for logged in batch:
+def unpack(records: Iterable[ConsumedRecord]) -> DecodedBatch:
+    batch = DecodedBatch()
+    for consumed in records:
         try:
-            record, received = _decode(logged)
+            record, received = _decode(consumed)
         except InvalidInput as error:
-            contents.dead_letters.append(_dead_letter(logged, str(error), logged.value))
+            batch.dead_letters.append(_dead_letter(consumed, str(error), consumed.value))
             continue
         refused: dict[str, list[Any]] = defaultdict(list)
         reasons = []
@@ -77,18 +77,18 @@ def unpack(batch: Iterable[Logged]) -> Contents:
                     except InvalidInput as error:
                         refused[descriptor.name].append(item)
                         reasons.append(f"{descriptor.name}[{index}]: {error}")
-                _collect(contents, descriptor.name, accepted, received, record.claimed)
+                _collect(batch, descriptor.name, accepted, received, record.claimed)
         if refused:
             rest = Record(receive_time=clock.timestamp(received), **refused)  # type: ignore[arg-type]
             rest.claimed = record.claimed
-            letter = _dead_letter(logged, "; ".join(reasons[:20]), rest.SerializeToString())
-            contents.dead_letters.append(letter)
-    return contents
+            letter = _dead_letter(consumed, "; ".join(reasons[:20]), rest.SerializeToString())
+            batch.dead_letters.append(letter)
+    return batch
 
 
-def _decode(logged: Logged) -> tuple[Record, int]:
+def _decode(consumed: ConsumedRecord) -> tuple[Record, int]:
     try:
-        record = Record.FromString(logged.value)
+        record = Record.FromString(consumed.value)
     except DecodeError:
         raise InvalidInput("the value is not a wherenext.v1.Record") from None
     if record.format_version > RECORD_FORMAT_VERSION:
@@ -97,19 +97,21 @@ def _decode(logged: Logged) -> tuple[Record, int]:
     if not lists:
         raise InvalidInput("the value is empty, or is not a wherenext.v1.Record")
     for name in lists:
-        if TOPIC_OF[name] != logged.topic:
+        if TOPIC_OF[name] != consumed.topic:
             raise InvalidInput(f"{name} belong on the {TOPIC_OF[name]} topic")
     if not record.HasField("receive_time"):
-        return record, logged.time
-    check_past_time("receive_time", record.receive_time, logged.time)
+        return record, consumed.time
+    check_past_time("receive_time", record.receive_time, consumed.time)
     return record, clock.micros(record.receive_time)
 
 
-def _collect(contents: Contents, name: str, items: list[Any], received: int, claimed: bool) -> None:
+def _collect(
+    batch: DecodedBatch, name: str, items: list[Any], received: int, claimed: bool
+) -> None:
     match name:
         case "check_ins" | "queries":
-            mark = unverified.MARK if claimed else ""
-            by_user, user_id, events = getattr(contents, name), None, []
+            mark = unverified.UNVERIFIED_MARK if claimed else ""
+            by_user, user_id, events = getattr(batch, name), None, []
             for item in items:
                 if item.user_id != user_id:
                     user_id = item.user_id
@@ -120,26 +122,26 @@ def _collect(contents: Contents, name: str, items: list[Any], received: int, cla
                     else Event.of_query(item, received)
                 )
         case "places":
-            contents.places += ((place, received) for place in items)
+            batch.places += ((place, received) for place in items)
         case "weather":
-            contents.weather += items
+            batch.weather += items
         case "deletions" | "erasures":
             for item in items:
                 user, is_erasure = item.user_hash, name == "erasures"
                 through = clock.micros(item.through_time) if is_erasure else received
-                contents.deletions[user] = max(through, contents.deletions.get(user, 0))
-                contents.crowds_left[user].update(item.crowd_keys if is_erasure else ())
+                batch.deletions[user] = max(through, batch.deletions.get(user, 0))
+                batch.counts_left[user].update(item.crowd_keys if is_erasure else ())
         case "served":
-            contents.served += items
+            batch.served += items
 
 
-def _dead_letter(logged: Logged, reason: str, value: bytes) -> DeadLetter:
+def _dead_letter(consumed: ConsumedRecord, reason: str, value: bytes) -> DeadLetter:
     return DeadLetter(
         format_version=RECORD_FORMAT_VERSION,
         reason=reason,
-        topic=logged.topic,
-        partition=logged.partition,
-        offset=logged.offset,
+        topic=consumed.topic,
+        partition=consumed.partition,
+        offset=consumed.offset,
         value=value[:_RECORD_BYTES],
-        log_time=clock.timestamp(logged.time),
+        log_time=clock.timestamp(consumed.time),
     )

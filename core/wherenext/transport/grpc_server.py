@@ -13,7 +13,7 @@ from grpc_reflection.v1alpha import reflection
 from wherenext.errors import InvalidInput, WherenextError
 from wherenext.process.lifecycle import running
 from wherenext.settings import Settings
-from wherenext.transport.access.admission import Gate
+from wherenext.transport.access.admission import AdmissionControl
 from wherenext.transport.api import MAX_REQUEST_BYTES, METHODS, request_type
 
 _DRAIN_SECONDS = 5
@@ -29,15 +29,15 @@ _OPTIONS = [
 
 @asynccontextmanager
 async def grpc_server(
-    settings: Settings, port: int, gate: Gate, is_ready: Callable[[], bool]
+    settings: Settings, port: int, admission: AdmissionControl, is_ready: Callable[[], bool]
 ) -> AsyncIterator[None]:
     # Otherwise a second wherenext on the same port would silently take half the calls.
     shared = ("grpc.so_reuseport", int(settings.worker is not None))
     server = grpc.aio.server(options=[*_OPTIONS, shared])
     services: dict[str, dict[str, Any]] = {}
-    for name in gate.methods:
+    for name in admission.methods:
         service = METHODS[name].containing_service.full_name
-        services.setdefault(service, {})[name] = _method(name, gate)
+        services.setdefault(service, {})[name] = _method(name, admission)
     for service, methods in services.items():
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, methods)])
 
@@ -82,7 +82,7 @@ async def grpc_server(
         await server.stop(_DRAIN_SECONDS)
 
 
-def _method(name: str, gate: Gate) -> "grpc.RpcMethodHandler[bytes, bytes]":
+def _method(name: str, admission: AdmissionControl) -> "grpc.RpcMethodHandler[bytes, bytes]":
     parse = request_type(name).FromString
 
     async def call(request: bytes, context: Any) -> Any:
@@ -92,9 +92,11 @@ def _method(name: str, gate: Gate) -> "grpc.RpcMethodHandler[bytes, bytes]":
             except DecodeError:
                 raise InvalidInput(f"the request is not a {name}Request") from None
 
-        headers = {} if gate.is_open else dict(context.invocation_metadata())
+        headers = {} if admission.is_open else dict(context.invocation_metadata())
         try:
-            response = await gate.call(name, headers.get("authorization", ""), len(request), read)
+            response = await admission.call(
+                name, headers.get("authorization", ""), len(request), read
+            )
             return response.SerializeToString()
         except WherenextError as error:
             context.set_code(grpc.StatusCode[error.code])  # cheaper than `abort`

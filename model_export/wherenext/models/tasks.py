@@ -1,15 +1,15 @@
 """The tasks, by name."""
 
-from wherenext.models.recommend.task import PlaceTask
-from wherenext.models.suggest.task import QueryTask
-from wherenext.models.training.task import Recipe, Task, parse_recipe
-from wherenext.registry import bundle
+from wherenext.models.recommend.task import RecommendTask
+from wherenext.models.suggest.task import SuggestTask
+from wherenext.models.training.task import ModelSpec, Task, parse_spec
+from wherenext.registry.bundle import TaskName
 
-TASKS: dict[bundle.Task, type[Task]] = {"recommend": PlaceTask, "suggest": QueryTask}
+TASKS: dict[TaskName, type[Task]] = {"recommend": RecommendTask, "suggest": SuggestTask}
 
 
-def recipe_and_task(spec: str) -> tuple[Recipe, type[Task]]:
+def spec_and_task(model_name: str) -> tuple[ModelSpec, type[Task]]:
     """A model's name says which task it is for."""
     owners = {name: task for task in TASKS.values() for name in task.models}
-    recipe = parse_recipe(spec, {name: task.models[name] for name, task in owners.items()})
-    return recipe, owners[recipe.name]
+    spec = parse_spec(model_name, {name: task.models[name] for name, task in owners.items()})
+    return spec, owners[spec.name]

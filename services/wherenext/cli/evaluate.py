@@ -75,19 +75,23 @@ def evaluate(
         dataset, cuts, Vocabulary({})
     )
     named = models or [DEFAULT_MODELS[job.name]]
-    specs = [v for spec in named for v in variants(spec, job.models, ablations, sweeps)]
+    model_names = [
+        v for model_name in named for v in variants(model_name, job.models, ablations, sweeps)
+    ]
     part = TEST if on == "test" else VALIDATION
     listed = (
-        job.history.find(read_events(labels, "checkins", zone)) if labels else np.zeros(0, np.int64)
+        job.timeline.find(read_events(labels, "checkins", zone))
+        if labels
+        else np.zeros(0, np.int64)
     )
     maps = {}
 
-    def keep_attention(spec: str, model: Any) -> None:
-        if report and spec in named and (attention := page.attention_map(job, model, part)):
-            maps[spec] = attention
+    def keep_attention(model_name: str, model: Any) -> None:
+        if report and model_name in named and (attention := page.attention_map(job, model, part)):
+            maps[model_name] = attention
 
-    specs += job.baselines if baselines else ()
-    result = evaluation.evaluate(job, specs, part, range(seeds), listed, keep_attention)
+    model_names += job.baselines if baselines else ()
+    result = evaluation.evaluate(job, model_names, part, range(seeds), listed, keep_attention)
     title = f"{job.name} on {dataset.name}: {split} split, {on} part, {seeds} seed(s)"
     if report is not None:
         report.write_text(page.render(title, result, job.baselines, maps), encoding="utf-8")
@@ -102,15 +106,15 @@ def _print_evaluation(title: str, evaluation: "Evaluation") -> None:
     print(f"{title}. Ranges are 95% bootstrap intervals over users.\n")
     for name, view in evaluation.views.items():
         rows = [
-            (spec, *(f"{e.mean:.3f} ({e.low:.3f} to {e.high:.3f})" for e in figures.values()))
-            for spec, figures in view.models.items()
+            (model_name, *(f"{e.mean:.3f} ({e.low:.3f} to {e.high:.3f})" for e in figures.values()))
+            for model_name, figures in view.models.items()
         ]
         rows += (
             (
-                f"{spec} minus {view.best_baseline}",
+                f"{model_name} minus {view.best_baseline}",
                 *(f"{e.mean:+.3f} ({e.low:+.3f} to {e.high:+.3f})" for e in figures.values()),
             )
-            for spec, figures in view.over_best_baseline.items()
+            for model_name, figures in view.over_best_baseline.items()
         )
         metrics = next(iter(view.models.values()))
         print_table(("Model", *metrics), rows, f"{name}: {view.labels:,} labels")

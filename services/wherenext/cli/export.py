@@ -17,7 +17,8 @@ from wherenext.domain.window import Event, Window, user_hash
 from wherenext.registry.bundle import DEFAULT_MODELS
 from wherenext.registry.model_store import ModelStore
 from wherenext.settings import Settings
-from wherenext.storage.log import Log, Logged, Topic, read_all
+from wherenext.storage.archive import EVENT_COLUMNS
+from wherenext.storage.log import ConsumedRecord, Log, Topic, read_all
 from wherenext.v1.records_pb2 import DeadLetter, Record
 
 app = typer.Typer()
@@ -38,7 +39,7 @@ async def everything_about(user_id: str, settings: Settings) -> dict[str, Any]:
             Window.decode, await state.read([CHECK_INS_PREFIX + user, QUERIES_PREFIX + user])
         )
         check_ins, queries = windows
-        logged = {
+        consumed = {
             str(topic): [item async for item in _logged(log, topic, user_id)]
             for topic in (Topic.EVENTS, Topic.SERVED, Topic.DEAD_LETTERS)
         }
@@ -46,7 +47,7 @@ async def everything_about(user_id: str, settings: Settings) -> dict[str, Any]:
         "user_id": user_id,
         "erased_through": clock.iso(check_ins.deletion) if check_ins.deletion else None,
         "windows": {"check_ins": _window(check_ins, False), "queries": _window(queries, True)},
-        "log": logged,
+        "log": consumed,
         "archive": _archived(settings, user),
         "bundles_with_a_vector": [
             version
@@ -76,7 +77,7 @@ def _archived(settings: Settings, user: bytes) -> dict[str, Any]:
 
     archive = Archive(settings.archive)
     events = {
-        (row["is_query"], Event(*(row[name] for name in Event._fields)))
+        (row["is_query"], Event(*(row[name] for name in EVENT_COLUMNS)))
         for row in archive.rows(Topic.EVENTS, user)
     }
     return {
@@ -91,21 +92,21 @@ def _archived(settings: Settings, user: bytes) -> dict[str, Any]:
 
 async def _logged(log: Log, topic: Topic, user_id: str) -> AsyncIterator[dict[str, Any]]:
     marks = user_id.encode(), user_hash(user_id)
-    async for logged in read_all(log, topic):
-        if any(mark in logged.value for mark in marks):
-            record: Any = _record(logged)
+    async for consumed in read_all(log, topic):
+        if any(mark in consumed.value for mark in marks):
+            record: Any = _record(consumed)
             own = [e for e in (*record.check_ins, *record.queries) if e.user_id == user_id]
             own += (e for e in (*record.served, *record.erasures) if e.user_hash == marks[1])
             for item in own:
                 yield _as_json(item)
 
 
-def _record(logged: Logged) -> Record:
+def _record(consumed: ConsumedRecord) -> Record:
     """Bytes that cannot be decoded cannot be told to be anyone's."""
     with suppress(DecodeError):
-        is_letter = logged.topic == Topic.DEAD_LETTERS
+        is_letter = consumed.topic == Topic.DEAD_LETTERS
         return Record.FromString(
-            DeadLetter.FromString(logged.value).value if is_letter else logged.value
+            DeadLetter.FromString(consumed.value).value if is_letter else consumed.value
         )
     return Record()
 

@@ -11,12 +11,12 @@ from wherenext.cli.options import Home, Json, print_json, settings_with
 from wherenext.common import clock
 from wherenext.common.console import print_table
 from wherenext.errors import InvalidInput, UnreadableFormat
-from wherenext.registry.bundle import DEFAULT_MODELS, Task
+from wherenext.registry.bundle import DEFAULT_MODELS, TaskName
 from wherenext.registry.deployment import CONTROL, Decision
 from wherenext.registry.model_store import HIT_RATES, ModelStore
 
 app = typer.Typer(invoke_without_command=True)
-TaskOption = Annotated[Task, typer.Option()]
+TaskOption = Annotated[TaskName, typer.Option()]
 
 
 @app.callback()
@@ -93,7 +93,7 @@ def try_out(
     share: Annotated[
         float, typer.Option(min=0, max=1, help="Of the users. 0 ends the trial.")
     ] = 0.1,
-    task: Annotated[Task, typer.Option(help=f"With `{CONTROL}`.")] = "recommend",
+    task: Annotated[TaskName, typer.Option(help=f"With `{CONTROL}`.")] = "recommend",
     home: Home = None,
     as_json: Json = False,
 ) -> None:
@@ -130,7 +130,7 @@ def print_bundles(store: ModelStore, as_json: bool, only: Sequence[str] = ()) ->
     )
 
 
-def _entries(store: ModelStore, task: Task) -> list[dict[str, Any]]:
+def _entries(store: ModelStore, task: TaskName) -> list[dict[str, Any]]:
     state, rates = store.deployment(task), {}
     with suppress(FileNotFoundError):
         counted = json.loads(store.folder.read(HIT_RATES))["rates"]
@@ -161,10 +161,10 @@ def _store(context: typer.Context, home: Home) -> ModelStore:
     return ModelStore(settings_with(home=home or context.obj).models)
 
 
-def _task_of(store: ModelStore, version: str) -> Task:
+def _task_of(store: ModelStore, version: str) -> TaskName:
     return "suggest" if version in store.versions("suggest") else "recommend"
 
 
-def _decide(store: ModelStore, task: Task, decision: Decision, as_json: bool) -> None:
+def _decide(store: ModelStore, task: TaskName, decision: Decision, as_json: bool) -> None:
     store.record(task, decision)
     print_bundles(store, as_json)

@@ -19,7 +19,7 @@ class Fetch:
     is_applied: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class FetchConsumer(Consumer):
+class BatchConsumer(Consumer):
     """Each fetch is applied before the next, which is harmless if its partitions have moved."""
 
     logger = Consumer.logger

@@ -11,11 +11,11 @@ from wherenext.domain.keys import CHECK_INS_PREFIX, QUERIES_PREFIX, WEATHER_PREF
 from wherenext.domain.places import apply_update, parse_place, place_key
 from wherenext.domain.weather import apply_observation, cell_and_day, parse_weather
 from wherenext.domain.window import Event, Window, parse_window
-from wherenext.domain.window_append import can_grow, grow
-from wherenext.features.user_counts import Turnouts
+from wherenext.domain.window_append import append_event, can_append
+from wherenext.features.user_counts import UserCountUpdates
 from wherenext.process.lifecycle import when_available
-from wherenext.storage.log import Log, Logged, Message, Topic
-from wherenext.storage.records import Contents, unpack
+from wherenext.storage.log import ConsumedRecord, Log, ProducedRecord, Topic
+from wherenext.storage.records import DecodedBatch, unpack
 from wherenext.storage.store import Store, Write
 from wherenext.v1.resources_pb2 import WeatherObservation
 
@@ -30,7 +30,7 @@ DELAY = Histogram(
 _FEW_EVENTS = 16  # with more, decoding the window once is cheaper
 
 
-class Features:
+class EventProcessor:
     """`note_places` hears where things are happening now, which is where weather matters."""
 
     def __init__(
@@ -38,52 +38,52 @@ class Features:
     ) -> None:
         self._store, self._log, self._note_places = state, log, note_places
 
-    async def apply(self, batch: Sequence[Logged]) -> None:
+    async def apply(self, records: Sequence[ConsumedRecord]) -> None:
         """Returns only when the store has all of it, however long an outage lasts."""
-        contents = unpack(batch)
-        await when_available(lambda: self.store_contents(contents))
+        batch = unpack(records)
+        await when_available(lambda: self.write(batch))
         letters = [
-            Message(Topic.DEAD_LETTERS, None, letter.SerializeToString())
-            for letter in contents.dead_letters
+            ProducedRecord(Topic.DEAD_LETTERS, None, letter.SerializeToString())
+            for letter in batch.dead_letters
         ]
         if letters:
             await when_available(lambda: self._log.append(letters))
-        self._note_places(_places_of_today(contents))
-        RECORDS.inc(len(batch))
+        self._note_places(_places_of_today(batch))
+        RECORDS.inc(len(records))
         DEAD_LETTERS.inc(len(letters))
-        DELAY.observe((clock.now() - min(logged.time for logged in batch)) / clock.SECOND)
+        DELAY.observe((clock.now() - min(consumed.time for consumed in records)) / clock.SECOND)
 
-    async def store_contents(self, contents: Contents) -> None:
-        await self._update_places(contents)
-        await self._update_weather(contents.weather)
-        await self._update_windows(contents, CHECK_INS_PREFIX)
-        await self._update_windows(contents, QUERIES_PREFIX)
+    async def write(self, batch: DecodedBatch) -> None:
+        await self._update_places(batch)
+        await self._update_weather(batch.weather)
+        await self._update_windows(batch, CHECK_INS_PREFIX)
+        await self._update_windows(batch, QUERIES_PREFIX)
 
-    async def _update_windows(self, contents: Contents, kind: bytes) -> None:
-        arrivals = contents.check_ins if kind == CHECK_INS_PREFIX else contents.queries
-        users = list(arrivals.keys() | contents.deletions.keys())
+    async def _update_windows(self, batch: DecodedBatch, kind: bytes) -> None:
+        arrivals = batch.check_ins if kind == CHECK_INS_PREFIX else batch.queries
+        users = list(arrivals.keys() | batch.deletions.keys())
         while users:
-            turnouts, writes = Turnouts(kind), []
+            turnouts, writes = UserCountUpdates(kind), []
             values = await self._store.read([kind + user for user in users])
             for user, value in zip(users, values, strict=True):
-                merged = _merged(user, value, arrivals.get(user, []), contents, turnouts)
+                merged = _merged(user, value, arrivals.get(user, []), batch, turnouts)
                 if merged != value:
                     writes.append(Write(kind + user, value, merged))
             # Crowds first: a subject in a stored window is taken as counted, so a crash between
             # the two steps must not leave it uncounted.
             await self._revise(turnouts.keys(), turnouts.revise)
-            users = [key.removeprefix(kind) for key in await self._swap(writes)]
+            users = [key.removeprefix(kind) for key in await self._compare_and_set(writes)]
 
-    async def _update_places(self, contents: Contents) -> None:
+    async def _update_places(self, batch: DecodedBatch) -> None:
         updates = defaultdict(list)
-        for place, received in contents.places:
+        for place, received in batch.places:
             updates[place_key(place.place_id)].append((place, received))
 
         def revise(key: bytes, value: bytes | None) -> Write:
             stored = parse_place(value)
             for place, received in updates[key]:
                 apply_update(stored, place, received)
-            return Write(key, value, stored.SerializeToString(), announce=True)
+            return Write(key, value, stored.SerializeToString(), publish_change=True)
 
         await self._revise(updates, revise)
 
@@ -96,7 +96,7 @@ class Features:
             stored = parse_weather(value)
             for observation in days[key]:
                 apply_observation(stored, observation)
-            return Write(key, value, stored.SerializeToString(), announce=True)
+            return Write(key, value, stored.SerializeToString(), publish_change=True)
 
         await self._revise(days, revise)
 
@@ -106,34 +106,40 @@ class Features:
         pending = list(keys)
         while pending:
             writes = map(revise, pending, await self._store.read(pending))
-            pending = await self._swap([write for write in writes if write.value != write.expected])
+            pending = await self._compare_and_set(
+                [write for write in writes if write.value != write.expected]
+            )
 
-    async def _swap(self, writes: list[Write]) -> list[bytes]:
+    async def _compare_and_set(self, writes: list[Write]) -> list[bytes]:
         """Returns the keys that another worker changed meanwhile, which must be read again."""
-        made = await self._store.swap(writes) if writes else []
+        made = await self._store.compare_and_set(writes) if writes else []
         return [write.key for write, is_made in zip(writes, made, strict=True) if not is_made]
 
 
 def _merged(
-    user: bytes, value: bytes | None, events: list[Event], contents: Contents, turnouts: Turnouts
+    user: bytes,
+    value: bytes | None,
+    events: list[Event],
+    batch: DecodedBatch,
+    turnouts: UserCountUpdates,
 ) -> bytes:
-    if len(events) <= _FEW_EVENTS and user not in contents.deletions:
+    if len(events) <= _FEW_EVENTS and user not in batch.deletions:
         stored, events = parse_window(value), sorted(events)
-        if can_grow(stored, value or b"", events):
+        if can_append(stored, value or b"", events):
             for event in events:
-                if grow(stored, event):
+                if append_event(stored, event):
                     turnouts.join(user, [event.subject])
             return stored.SerializeToString()
     before = Window.decode(value)
-    after = before.merged(events, contents.deletions.get(user, 0))
-    turnouts.note(user, before, events, after, contents.crowds_left.get(user, ()))
+    after = before.merged(events, batch.deletions.get(user, 0))
+    turnouts.note(user, before, events, after, batch.counts_left.get(user, ()))
     return value if value and after == before else after.encode()
 
 
-def _places_of_today(contents: Contents) -> Iterator[str]:
+def _places_of_today(batch: DecodedBatch) -> Iterator[str]:
     yesterday = clock.now() - clock.DAY
-    yield from (place.place_id for place, received in contents.places if received > yesterday)
-    for events in contents.check_ins.values():
+    yield from (place.place_id for place, received in batch.places if received > yesterday)
+    for events in batch.check_ins.values():
         yield from (
             unverified.place_id_of(event.subject) for event in events if event.time > yesterday
         )

@@ -7,7 +7,7 @@ from prometheus_client import Counter, Gauge
 
 from wherenext.common import clock
 from wherenext.domain.codec import FORMAT_VERSION
-from wherenext.features.processor import Features
+from wherenext.features.processor import EventProcessor
 from wherenext.features.replay import replay
 from wherenext.process.lifecycle import when_available
 from wherenext.settings import Settings
@@ -29,7 +29,9 @@ class _Overtaken(Exception):
 
 
 class Recovery:
-    def __init__(self, settings: Settings, store: Store, log: KafkaLog, features: Features) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, log: KafkaLog, features: EventProcessor
+    ) -> None:
         self._settings, self._store, self._log, self._features = settings, store, log, features
         self._held: list[Checkpoint] = []  # as last read or written
         self._sequences: dict[bytes, int] = {}
@@ -65,7 +67,7 @@ class Recovery:
                 GAPS.set(len(first.gaps))
                 offsets = {each.name: max(each.committed, sure[each.name]) for each in progress}
                 if offsets != sure:
-                    await self._write(offsets, list(first.gaps), is_whole=True)
+                    await self._write(offsets, list(first.gaps), is_consistent=True)
             elif first.lease_micros < clock.now() or first.lease_micros == self._own_lease:
                 await self._rebuild(sure, is_new)
         except _Overtaken:
@@ -81,27 +83,27 @@ class Recovery:
             logger.warning("the store may have lost writes: replaying %d records", missing)
             REBUILDS.inc()
         gaps: list[str] = []
-        async for contents in replay(self._settings, self._log, progress, sure, gaps):
-            await self._features.store_contents(contents)
+        async for batch in replay(self._settings, self._log, progress, sure, gaps):
+            await self._features.write(batch)
             if self._own_lease - clock.now() < _LEASE // 2:
                 await self._write(sure, [])
-        await self._write(_ends(progress), gaps, is_whole=True)
+        await self._write(_ends(progress), gaps, is_consistent=True)
         for gap in gaps:
             logger.error("the store is rebuilt without %s: neither log nor archive has them", gap)
         GAPS.set(len(gaps))
 
     async def _write(
-        self, offsets: dict[str, int], gaps: list[str], is_whole: bool = False
+        self, offsets: dict[str, int], gaps: list[str], is_consistent: bool = False
     ) -> None:
         if await self._store.checkpoints() != self._held:
             raise _Overtaken
-        lease = 0 if is_whole else clock.now() + _LEASE
+        lease = 0 if is_consistent else clock.now() + _LEASE
         sequence = max(self._sequences.values()) + 1
         renewed = [
             each._replace(
                 value=StoredCheckpoint(
                     format_version=FORMAT_VERSION,
-                    run_id=each.run_id if is_whole else "",
+                    run_id=each.run_id if is_consistent else "",
                     offsets=offsets,
                     sequence=sequence,
                     lease_micros=lease,
@@ -115,7 +117,7 @@ class Recovery:
             for old, new in zip(self._held, renewed, strict=True)
         ]
         for some in filter(None, (writes[:1], writes[1:])):  # the first settles a race of workers
-            if not all(await self._store.swap(some)):
+            if not all(await self._store.compare_and_set(some)):
                 raise _Overtaken
         self._held, self._own_lease = renewed, lease
         self._sequences = dict.fromkeys(self._sequences, sequence)

@@ -7,42 +7,42 @@ from wherenext.errors import Unavailable
 from wherenext.settings import Settings
 from wherenext.storage.log import Log, Topic
 from wherenext.storage.log.kafka import Progress
-from wherenext.storage.records import Contents, unpack
+from wherenext.storage.records import DecodedBatch, unpack
 
 # Deletions first, so that no deleted event is ever written, or counted in a crowd.
 _ORDER = (Topic.DELETIONS, Topic.PLACES, Topic.WEATHER, Topic.EVENTS)
-_RECORDS_A_STEP, _ROWS_A_STEP = 2000, 10_000
+_RECORDS_PER_STEP, _ROWS_PER_STEP = 2000, 10_000
 
 
 async def replay(
     settings: Settings, log: Log, progress: list[Progress], starts: dict[str, int], gaps: list[str]
-) -> AsyncIterator[Contents]:
+) -> AsyncIterator[DecodedBatch]:
     """From `starts` to the end of each span. Adds to `gaps` what it finds nowhere."""
     for topic in _ORDER:
         partitions = [each for each in progress if each.topic == topic]
         for each in partitions:
             if expired := range(starts.get(each.name, 0), each.span.start):
-                async for contents in _archived(settings, each, expired, gaps):
-                    yield contents
+                async for batch in _archived(settings, each, expired, gaps):
+                    yield batch
         after = {p.partition: max(starts.get(p.name, 0), p.span.start) - 1 for p in partitions}
         while any(after[each.partition] + 1 < each.span.stop for each in partitions):
-            page = await log.read(topic, after, _RECORDS_A_STEP)
+            page = await log.read(topic, after, _RECORDS_PER_STEP)
             for partition, span in (await log.spans(topic)).items():
                 if span.start > after.get(partition, span.start) + 1:
                     raise Unavailable("the log's retention overtook a replay, which starts again")
             if not page:
                 break
-            after |= {logged.partition: logged.offset for logged in page}
+            after |= {consumed.partition: consumed.offset for consumed in page}
             yield unpack(page)
 
 
 async def _archived(
     settings: Settings, source: Progress, offsets: range, gaps: list[str]
-) -> AsyncIterator[Contents]:
+) -> AsyncIterator[DecodedBatch]:
     from wherenext.storage.archive import (
         Archive,
         Gap,
-        as_contents,  # pyarrow: large, and seldom needed
+        as_batch,  # pyarrow: large, and seldom needed
     )
 
     archive = await asyncio.to_thread(Archive, settings.archive)
@@ -52,8 +52,8 @@ async def _archived(
             table = await asyncio.to_thread(archive.read, part)
             if topic == Topic.EVENTS:  # so that each window is written once a file
                 table = await asyncio.to_thread(table.sort_by, "user_hash")
-            for start in range(0, len(table), _ROWS_A_STEP):
-                yield as_contents(topic, table.slice(start, _ROWS_A_STEP))
+            for start in range(0, len(table), _ROWS_PER_STEP):
+                yield as_batch(topic, table.slice(start, _ROWS_PER_STEP))
             reached = part.last_offset + 1
     gaps += (
         str(gap)

@@ -9,14 +9,14 @@ from typing import Any
 import faust
 
 from wherenext.errors import WherenextError
-from wherenext.features.batch_consumer import Fetch, FetchConsumer
-from wherenext.features.processor import Features
+from wherenext.features.batch_consumer import BatchConsumer, Fetch
+from wherenext.features.processor import EventProcessor
 from wherenext.features.recovery import Recovery
 from wherenext.features.weather import LiveWeather
 from wherenext.process.lifecycle import running
-from wherenext.process.probes import monitored
+from wherenext.process.probes import probe_server
 from wherenext.settings import Settings
-from wherenext.storage.log import INPUT_TOPICS, Logged
+from wherenext.storage.log import INPUT_TOPICS, ConsumedRecord
 from wherenext.storage.log.kafka import KafkaLog
 from wherenext.storage.log.kafka_config import features_group, tls_context, topic_name
 from wherenext.storage.store.valkey import ValkeyStore
@@ -28,12 +28,12 @@ _FETCH_BYTES = 256 * 1024  # a partition; a larger record still comes whole
 async def serve(settings: Settings) -> None:
     is_ready = False
     async with (
-        monitored(settings, lambda: is_ready),
+        probe_server(settings, lambda: is_ready),
         aclosing(KafkaLog(settings)) as log,
         aclosing(ValkeyStore(settings)) as store,
     ):
         weather = LiveWeather(settings, store, log)
-        features = Features(store, log, weather.note)
+        features = EventProcessor(store, log, weather.note)
         recovery = Recovery(settings, store, log, features)
         await recovery.begin()
         with TemporaryDirectory() as scratch:  # Faust makes a folder for tables; we have none
@@ -77,7 +77,7 @@ def _app(settings: Settings, scratch: str) -> Any:
         broker_rebalance_timeout=6,
         stream_recovery_delay=0,
     )
-    app.transport.Consumer = FetchConsumer
+    app.transport.Consumer = BatchConsumer
     return app
 
 
@@ -94,7 +94,7 @@ def _credentials(settings: Settings) -> Any:
 
 
 def _add_agent(
-    app: Any, settings: Settings, features: Features, failure: "asyncio.Future[None]"
+    app: Any, settings: Settings, features: EventProcessor, failure: "asyncio.Future[None]"
 ) -> None:
     topics = {topic_name(settings, topic): topic for topic in INPUT_TOPICS}
 
@@ -102,7 +102,9 @@ def _add_agent(
         async for fetch in fetches:
             fetch.is_taken = True
             records = [
-                Logged(topics[r.topic], r.partition, r.offset, r.timestamp * 1000, r.value or b"")
+                ConsumedRecord(
+                    topics[r.topic], r.partition, r.offset, r.timestamp * 1000, r.value or b""
+                )
                 for some in fetch.records.values()
                 for r in some
             ]

@@ -5,18 +5,18 @@ from collections.abc import Iterable
 
 from wherenext.domain import distinct_users
 from wherenext.domain.keys import CHECK_INS_PREFIX, PHRASE_PREFIX, PLACE_PREFIX
-from wherenext.domain.phrases import crowds_of_query, parse_phrase
-from wherenext.domain.places import crowds_of_place, parse_place
+from wherenext.domain.phrases import counted_under_query, parse_phrase
+from wherenext.domain.places import counted_under_place, parse_place
 from wherenext.domain.validation import CLOCK_TOLERANCE
 from wherenext.domain.window import Event, Window
 from wherenext.storage.store import Write
 
 
-class Turnouts:
+class UserCountUpdates:
     def __init__(self, kind: bytes) -> None:
         is_places = kind == CHECK_INS_PREFIX
         self._prefix = PLACE_PREFIX if is_places else PHRASE_PREFIX
-        self._crowds_of = crowds_of_place if is_places else crowds_of_query
+        self._crowds_of = counted_under_place if is_places else counted_under_query
         self._came: dict[bytes, set[int]] = defaultdict(set)
         self._left: dict[bytes, set[int]] = defaultdict(set)
         self._texts: dict[bytes, str] = {}
@@ -52,13 +52,15 @@ class Turnouts:
         if self._prefix == PLACE_PREFIX:
             place = parse_place(value)
             distinct_users.update(place.crowd, self._came[key], self._left[key])
-            return Write(key, value, place.SerializeToString(), announce=place.HasField("place"))
+            return Write(
+                key, value, place.SerializeToString(), publish_change=place.HasField("place")
+            )
         phrase = parse_phrase(value)
         was_public = bool(phrase.text)
         distinct_users.update(phrase.crowd, self._came[key], self._left[key])
-        is_public = distinct_users.size(phrase.crowd) >= distinct_users.PEOPLE_TO_GO_PUBLIC
+        is_public = distinct_users.size(phrase.crowd) >= distinct_users.MIN_USERS_TO_GO_PUBLIC
         phrase.text = self._texts.get(key, phrase.text) if is_public else ""
-        return Write(key, value, phrase.SerializeToString(), announce=was_public or is_public)
+        return Write(key, value, phrase.SerializeToString(), publish_change=was_public or is_public)
 
     def _crowds(self, subjects: Iterable[str]) -> dict[bytes, str]:
         return {key: text for subject in subjects for key, text in self._crowds_of(subject).items()}

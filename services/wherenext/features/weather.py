@@ -32,7 +32,7 @@ FETCHES = Counter(
 
 _CALLS_KEY = b"weather-calls"
 _ACTIVE_FOR = clock.DAY
-_MOST_NOTED = 10_000
+_MAX_NOTED = 10_000
 _REFUSALS = {401: "unauthorized", 429: "rate_limited"}
 _PAUSE_AFTER_REFUSAL = 10 * clock.MINUTE
 
@@ -49,7 +49,7 @@ class LiveWeather:
         self._file_saved: int | None = None
 
     def note(self, place_ids: Iterable[str]) -> None:
-        if self._provider and len(self._noted) < _MOST_NOTED:
+        if self._provider and len(self._noted) < _MAX_NOTED:
             self._noted.update(place_ids)
 
     async def run(self) -> None:
@@ -87,12 +87,12 @@ class LiveWeather:
             del calls.cells[:]
         due = self._active.keys() - set(calls.cells)
         # The day's calls are spread over its hours, so that evenings have weather too.
-        is_spent = len(calls.cells) >= self._provider.calls_a_day // 24
+        is_spent = len(calls.cells) >= self._provider.calls_per_day // 24
         if not due or is_spent or now < calls.next_call_micros:
             return None
         cell = max(due, key=self._active.__getitem__)
         calls.cells.append(cell)
-        calls.next_call_micros = now + int(1.1 * clock.MINUTE / self._provider.calls_a_minute)
+        calls.next_call_micros = now + int(1.1 * clock.MINUTE / self._provider.calls_per_minute)
         return cell if await self._write_calls(value, calls) else None
 
     async def _fetch(self, cell: int) -> None:
@@ -157,7 +157,7 @@ class LiveWeather:
 
     async def _write_calls(self, expected: bytes | None, calls: StoredWeatherCalls) -> bool:
         write = Write(_CALLS_KEY, expected, calls.SerializeToString())
-        return (await self._store.swap([write]))[0]
+        return (await self._store.compare_and_set([write]))[0]
 
     def _fail(self, outcome: str, detail: str) -> None:
         FETCHES.labels(self._name, outcome).inc()

@@ -22,8 +22,8 @@ _WMO_CONDITIONS = {code: name for name, codes in _WMO_CODES.items() for code in 
 
 class Provider(NamedTuple):
     url: str
-    calls_a_minute: int  # on the free plan
-    calls_a_day: int
+    calls_per_minute: int  # on the free plan
+    calls_per_day: int
     parameters: Callable[[float, float, str], dict[str, Any]]  # from latitude, longitude and key
     condition: Callable[[Any, int], str]  # from the reply and the time; raises if it is not there
 
@@ -53,15 +53,15 @@ def _open_meteo_condition(reply: Any, now: int) -> str:
 PROVIDERS = {
     "openweathermap": Provider(
         "https://api.openweathermap.org/data/2.5/weather",
-        calls_a_minute=60,
-        calls_a_day=1_000_000 // 31,
+        calls_per_minute=60,
+        calls_per_day=1_000_000 // 31,
         parameters=_openweathermap_parameters,
         condition=_openweathermap_condition,
     ),
     "open-meteo": Provider(
         "https://api.open-meteo.com/v1/forecast",
-        calls_a_minute=600,
-        calls_a_day=300_000 // 31,  # its monthly limit is tighter than its 10,000 a day
+        calls_per_minute=600,
+        calls_per_day=300_000 // 31,  # its monthly limit is tighter than its 10,000 a day
         parameters=_open_meteo_parameters,
         condition=_open_meteo_condition,
     ),

@@ -8,14 +8,14 @@ from typing import Any
 from wherenext.common import clock
 from wherenext.domain import distinct_users, unverified
 from wherenext.domain.keys import CHECK_INS_PREFIX, QUERIES_PREFIX
-from wherenext.domain.places import parse_place, people_to_go_public, place_key
+from wherenext.domain.places import min_visitors, parse_place, place_key
 from wherenext.domain.validation import CHECKS, check_id
 from wherenext.domain.window import Window, parse_window, user_hash
 from wherenext.errors import InvalidInput, Unavailable
 from wherenext.storage.log import Log
 from wherenext.storage.records import pack
 from wherenext.storage.store import Store
-from wherenext.storage.store.checkpoints import is_whole
+from wherenext.storage.store.checkpoints import is_consistent
 from wherenext.transport.api import MAX_ITEMS, Handlers
 from wherenext.v1 import events_pb2 as api
 from wherenext.v1.records_pb2 import Deletion
@@ -69,7 +69,7 @@ class Events:
 
     async def get_user(self, request: api.GetUserRequest) -> api.GetUserResponse:
         check_id("user_id", user_id := request.user_id)
-        if not await is_whole(self._store):
+        if not await is_consistent(self._store):
             raise Unavailable("the store is being rebuilt: try again")
         keys = [kind + user_hash(user_id) for kind in (CHECK_INS_PREFIX, QUERIES_PREFIX)]
         check_ins, queries = map(Window.decode, await self._store.read(keys))
@@ -105,7 +105,7 @@ class Events:
         places = []
         for stored in map(parse_place, await self._store.read(list(map(place_key, visited)))):
             place = stored.place
-            is_public = distinct_users.size(stored.crowd) >= people_to_go_public(place)
+            is_public = distinct_users.size(stored.crowd) >= min_visitors(place)
             is_own = place.place_id in subjects and not place.hidden
             if place.HasField("location") and (is_public or is_own):
                 place.ClearField("private")

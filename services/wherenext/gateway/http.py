@@ -11,10 +11,10 @@ from aiohttp import web
 
 from wherenext.errors import BY_CODE, Exhausted, Forbidden, InvalidInput, WherenextError
 from wherenext.gateway import json_codec
-from wherenext.gateway.map_page import Tour, add_map_page
+from wherenext.gateway.map_page import DemoHints, add_map_page
 from wherenext.process.probes import metrics_page
 from wherenext.settings import Settings, is_loopback
-from wherenext.transport.access.admission import Gate
+from wherenext.transport.access.admission import AdmissionControl
 from wherenext.transport.api import MAX_REQUEST_BYTES, request_type
 
 Endpoint = Callable[[web.Request], Awaitable[web.StreamResponse]]
@@ -46,24 +46,24 @@ class _TooLarge(Exhausted):
 
 @asynccontextmanager
 async def http_server(
-    settings: Settings, gate: Gate, is_ready: Callable[[], bool], tour: Tour
+    settings: Settings, admission: AdmissionControl, is_ready: Callable[[], bool], hints: DemoHints
 ) -> AsyncIterator[None]:
     async def readyz(_: web.Request) -> web.Response:
         return web.json_response({"ready": True}) if is_ready() else _error(503, "not ready yet")
 
     async def metrics(request: web.Request) -> web.Response:
-        if await gate.user_of(request.headers.get("Authorization", "")) is not None:
+        if await admission.user_of(request.headers.get("Authorization", "")) is not None:
             raise Forbidden("only a service key may read metrics here")
         return await metrics_page()
 
     # A browser adds no token by itself, so other sites matter only where none is needed.
-    guards = [_errors_as_json, *([_refuse_other_sites] if gate.is_open else [])]
+    guards = [_errors_as_json, *([_refuse_other_sites] if admission.is_open else [])]
     app = web.Application(client_max_size=MAX_REQUEST_BYTES, middlewares=guards)
     app.router.add_get("/readyz", readyz)
     app.router.add_get("/metrics", metrics)
-    add_map_page(app, settings, tour)
-    for name in gate.methods:
-        app.router.add_route(*_ROUTES[name], _endpoint(name, gate))
+    add_map_page(app, settings, hints)
+    for name in admission.methods:
+        app.router.add_route(*_ROUTES[name], _endpoint(name, admission))
     # No access log: paths hold user ids. A caller who hangs up is not scored.
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=5, handler_cancellation=True)
     site = partial(
@@ -90,7 +90,7 @@ def _tls(settings: Settings) -> ssl.SSLContext | None:
     return context
 
 
-def _endpoint(name: str, gate: Gate) -> Endpoint:
+def _endpoint(name: str, admission: AdmissionControl) -> Endpoint:
     message_type = request_type(name)
 
     async def endpoint(request: web.Request) -> web.Response:
@@ -107,7 +107,7 @@ def _endpoint(name: str, gate: Gate) -> Endpoint:
 
         authorization = request.headers.get("Authorization", "")
         size = min(request.content_length or 0, MAX_REQUEST_BYTES)
-        response = await gate.call(name, authorization, size, read)
+        response = await admission.call(name, authorization, size, read)
         text = json_codec.render(response, malformed)
         return web.json_response(text=text, headers={"Cache-Control": "no-store"})
 

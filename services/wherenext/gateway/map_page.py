@@ -19,7 +19,7 @@ _WEATHER_CREDITS = {
 
 
 @dataclass(frozen=True)
-class Tour:
+class DemoHints:
     """Where to begin, for a system that was started on a data folder."""
 
     users: dict[str, str] = field(default_factory=dict)  # each one's time zone
@@ -27,7 +27,7 @@ class Tour:
     is_generated: bool = False
 
 
-def add_map_page(app: web.Application, settings: Settings, tour: Tour) -> None:
+def add_map_page(app: web.Application, settings: Settings, hints: DemoHints) -> None:
     tiles = urlsplit(settings.map_tiles_url)
     tile_servers = f"{tiles.scheme}://{tiles.netloc.replace('{s}', '*')}"
     policy = (
@@ -37,15 +37,15 @@ def add_map_page(app: web.Application, settings: Settings, tour: Tour) -> None:
     needs_token = bool(settings.service_key_list)
     setup = {
         # Without a token no one may learn who the users are.
-        "users": [] if needs_token else list(tour.users.items()),
-        "is_generated": tour.is_generated,
-        "end_ms": tour.end_ms,
+        "users": [] if needs_token else list(hints.users.items()),
+        "is_generated": hints.is_generated,
+        "end_ms": hints.end_ms,
         "needs_token": needs_token,
         "conditions": CONDITIONS[1:],
         "tiles_url": settings.map_tiles_url,
         "tiles_credit": {"text": settings.map_tiles_credit, "url": settings.map_tiles_credit_url},
         # A tile server learns which streets are looked at, so real trails start without one.
-        "shows_tiles": tour.is_generated or settings.map_shows_tiles,
+        "shows_tiles": hints.is_generated or settings.map_shows_tiles,
         "weather_credit": _WEATHER_CREDITS.get(settings.weather_provider),
     }
 

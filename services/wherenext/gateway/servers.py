@@ -4,19 +4,19 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from wherenext.gateway.http import http_server
-from wherenext.gateway.map_page import Tour
-from wherenext.process.probes import monitored
+from wherenext.gateway.map_page import DemoHints
+from wherenext.process.probes import probe_server
 from wherenext.settings import Settings
-from wherenext.transport.access.admission import Gate
+from wherenext.transport.access.admission import AdmissionControl
 from wherenext.transport.api import Handlers
 from wherenext.transport.grpc_server import grpc_server
 
 
 @asynccontextmanager
-async def listening(
-    settings: Settings, handlers: Handlers, is_ready: Callable[[], bool], tour: Tour
+async def api_servers(
+    settings: Settings, handlers: Handlers, is_ready: Callable[[], bool], hints: DemoHints
 ) -> AsyncIterator[None]:
-    gate = Gate(settings, handlers)
+    admission = AdmissionControl(settings, handlers)
     has_been_ready = False
 
     def takes_traffic() -> bool:
@@ -26,8 +26,8 @@ async def listening(
         return has_been_ready
 
     async with (
-        monitored(settings, takes_traffic),
-        grpc_server(settings, settings.grpc_port, gate, is_ready),
-        http_server(settings, gate, is_ready, tour),
+        probe_server(settings, takes_traffic),
+        grpc_server(settings, settings.grpc_port, admission, is_ready),
+        http_server(settings, admission, is_ready, hints),
     ):
         yield

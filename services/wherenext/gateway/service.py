@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from wherenext.gateway.events import Events
-from wherenext.gateway.map_page import Tour
+from wherenext.gateway.map_page import DemoHints
 from wherenext.gateway.proxy import ScoringProxy
-from wherenext.gateway.servers import listening
+from wherenext.gateway.servers import api_servers
 from wherenext.process.lifecycle import forever, running, when_available
 from wherenext.settings import Settings
 from wherenext.storage.log.kafka import KafkaLog
@@ -16,7 +16,7 @@ from wherenext.transport.api import Handlers
 
 @asynccontextmanager
 async def gateway(
-    settings: Settings, is_loaded: Callable[[], bool], tour: Tour
+    settings: Settings, is_loaded: Callable[[], bool], hints: DemoHints
 ) -> AsyncIterator[Handlers]:
     async with AsyncExitStack() as stack:
         log, store = KafkaLog(settings), ValkeyStore(settings)
@@ -26,11 +26,11 @@ async def gateway(
         handlers = {**Events(log, store).handlers(), **scoring.handlers()}
         async with (
             running(scoring.watch_health(), when_available(log.connect)),
-            listening(settings, handlers, lambda: scoring.ready and is_loaded(), tour),
+            api_servers(settings, handlers, lambda: scoring.ready and is_loaded(), hints),
         ):
             yield handlers
 
 
 async def serve(settings: Settings) -> None:
-    async with gateway(settings, lambda: True, Tour()):
+    async with gateway(settings, lambda: True, DemoHints()):
         await forever()

@@ -16,7 +16,7 @@ from wherenext.errors import WherenextError
 
 KAFKA_VERSION = "4.3.2"
 _VALKEY, _JAVA, _MAVEN = "valkey-server 9.*", "openjdk 21.*", "maven 3.9.*"
-_LEAST_JAVA = 17  # what Kafka 4's broker needs
+_MIN_JAVA = 17  # what Kafka 4's broker needs
 
 _POM = f"""<project>
   <modelVersion>4.0.0</modelVersion>
@@ -112,6 +112,6 @@ def _installed_java() -> Path | None:
         [java, "-XshowSettings:properties", "-version"], capture_output=True, text=True
     )
     properties = dict(re.findall(r"(java\.[\w.]+) = (.*)", shown.stderr))
-    if float(properties.get("java.specification.version", 0)) < _LEAST_JAVA:
+    if float(properties.get("java.specification.version", 0)) < _MIN_JAVA:
         return None
     return Path(properties["java.home"]) / "bin" / "java"

@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from wherenext.errors import WherenextError
-from wherenext.features.processor import Features
+from wherenext.features.processor import EventProcessor
 from wherenext.features.weather import LiveWeather
 from wherenext.gateway.events import Events
-from wherenext.gateway.map_page import Tour
-from wherenext.gateway.servers import listening
+from wherenext.gateway.map_page import DemoHints
+from wherenext.gateway.servers import api_servers
 from wherenext.local.launch import System
 from wherenext.process.lifecycle import running
 from wherenext.process.supervisor import Processes
@@ -21,7 +21,7 @@ from wherenext.storage.store.sqlite import SqliteStore
 
 @asynccontextmanager
 async def embedded(
-    settings: Settings, _: Processes | None, is_loaded: Callable[[], bool], tour: Tour
+    settings: Settings, _: Processes | None, is_loaded: Callable[[], bool], hints: DemoHints
 ) -> AsyncIterator[System]:
     if (settings.home / "kafka").exists():
         raise WherenextError(f"{settings.home} is the home of `wherenext up`: pass another --home")
@@ -31,7 +31,7 @@ async def embedded(
         store = SqliteStore(settings.store_file)
         stack.push_async_callback(store.aclose)
         weather = LiveWeather(settings, store, log)
-        features = Features(store, log, weather.note)
+        features = EventProcessor(store, log, weather.note)
         scoring = Scoring(settings, store, log)
         handlers = {**Events(log, store).handlers(), **scoring.handlers()}
 
@@ -42,6 +42,6 @@ async def embedded(
 
         async with (
             running(log.feed(features.apply), weather.run(), scoring.run()),
-            listening(settings, handlers, lambda: scoring.ready and is_loaded(), tour),
+            api_servers(settings, handlers, lambda: scoring.ready and is_loaded(), hints),
         ):
             yield System(settings, handlers, settle, {}, {})

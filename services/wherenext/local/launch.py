@@ -19,8 +19,8 @@ from wherenext.datasets.folder import read_folder
 from wherenext.datasets.publish import load
 from wherenext.datasets.readers.values import zone_named
 from wherenext.errors import WherenextError
-from wherenext.gateway.map_page import Tour
-from wherenext.local.welcome import tour_of, welcome
+from wherenext.gateway.map_page import DemoHints
+from wherenext.local.welcome import hints_of, welcome
 from wherenext.process.lifecycle import forever
 from wherenext.process.supervisor import WHERENEXT, Processes, free_ports, require_free_port
 from wherenext.registry.bundle import DEFAULT_MODELS
@@ -40,7 +40,7 @@ class System:
 
 
 Start = Callable[
-    [Settings, Processes, Callable[[], bool], Tour], AbstractAsyncContextManager[System]
+    [Settings, Processes, Callable[[], bool], DemoHints], AbstractAsyncContextManager[System]
 ]
 
 
@@ -71,8 +71,11 @@ async def launch(
     settings.make_home()
     with _hold(settings.home), Processes(settings.home / "logs") as processes:
         dataset = await prepare(settings, processes, data, timezone, offer_city)
-        is_loaded, tour = False, tour_of(dataset, is_generated=data is None) if dataset else Tour()
-        async with start(settings, processes, lambda: is_loaded, tour) as system:
+        is_loaded, hints = (
+            False,
+            hints_of(dataset, is_generated=data is None) if dataset else DemoHints(),
+        )
+        async with start(settings, processes, lambda: is_loaded, hints) as system:
             if dataset is not None:
                 await load(dataset, system.handlers["Publish"])
             await system.settle()
@@ -83,7 +86,7 @@ async def launch(
             addresses = system.addresses | {
                 f"{name} metrics": f"http://{at}/metrics" for name, at in system.metrics.items()
             }
-            await welcome(settings, system.handlers, addresses, tour, opens_page)
+            await welcome(settings, system.handlers, addresses, hints, opens_page)
             await forever()
 
 

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 
 from wherenext.common.console import say
 from wherenext.errors import Unavailable, WherenextError
-from wherenext.gateway.map_page import Tour
+from wherenext.gateway.map_page import DemoHints
 from wherenext.gateway.service import gateway
 from wherenext.local.launch import System, start_service
 from wherenext.local.prometheus import start_prometheus
@@ -23,7 +23,7 @@ async def stack(
     settings: Settings,
     processes: Processes,
     is_loaded: Callable[[], bool],
-    tour: Tour,
+    hints: DemoHints,
     prometheus: bool = False,
 ) -> AsyncIterator[System]:
     if settings.log_file.exists():
@@ -45,7 +45,7 @@ async def stack(
     settings.connect_tls, settings.connect_ca_file = False, None  # scoring is on loopback
     metrics = {name: start_service(processes, settings, name) for name in ("features", "scoring")}
 
-    async with running(processes.watch()), gateway(settings, is_loaded, tour) as handlers:
+    async with running(processes.watch()), gateway(settings, is_loaded, hints) as handlers:
 
         async def settle() -> None:
             log = KafkaLog(settings)

@@ -11,28 +11,28 @@ from pathlib import Path
 
 from wherenext.common import clock
 from wherenext.datasets.dataset import Dataset
-from wherenext.gateway.map_page import Tour
+from wherenext.gateway.map_page import DemoHints
 from wherenext.local.printing import print_places, print_suggestions
 from wherenext.settings import Settings
 from wherenext.transport.api import Handlers
 from wherenext.v1.recommender_pb2 import RecommendRequest, SuggestRequest
 
-_TOURED_USERS = 50
+_SUGGESTED_USERS = 50
 
 
-def tour_of(dataset: Dataset, is_generated: bool) -> Tour:
+def hints_of(dataset: Dataset, is_generated: bool) -> DemoHints:
     """People with a varied recent past."""
     by_user = dataset.check_ins or dataset.queries
     variety = {user: len({e.subject for e in events[-30:]}) for user, events in by_user.items()}
     spots = {p.place_id: p.location for p in dataset.places if p.HasField("location")}
     users = {}
-    for user in heapq.nlargest(_TOURED_USERS, variety, key=variety.__getitem__):
+    for user in heapq.nlargest(_SUGGESTED_USERS, variety, key=variety.__getitem__):
         last = by_user[user][-1]
         spot = spots.get(last.subject) if dataset.check_ins else last.as_query(user).location
         users[user] = clock.zone_name(spot.latitude, spot.longitude) if spot else "UTC"
-    histories = (*dataset.check_ins.values(), *dataset.queries.values())
-    return Tour(
-        users, max((events[-1].time for events in histories), default=0) // 1000, is_generated
+    timelines = (*dataset.check_ins.values(), *dataset.queries.values())
+    return DemoHints(
+        users, max((events[-1].time for events in timelines), default=0) // 1000, is_generated
     )
 
 
@@ -40,17 +40,17 @@ async def welcome(
     settings: Settings,
     handlers: Handlers,
     addresses: dict[str, str],
-    tour: Tour,
+    hints: DemoHints,
     opens_page: bool,
 ) -> None:
-    request = RecommendRequest(user_id=next(iter(tour.users), "ada"), limit=5)
+    request = RecommendRequest(user_id=next(iter(hints.users), "ada"), limit=5)
     scheme = "https" if settings.tls_cert_file else "http"
     http = f"{scheme}://{settings.address(settings.http_port)}"
     grpc = settings.address(settings.grpc_port)
     answer = await handlers["Recommend"](request)
     print(
         "\nwherenext is serving"
-        + (" a generated city: nothing in it is real." if tour.is_generated else ".")
+        + (" a generated city: nothing in it is real." if hints.is_generated else ".")
     )
     for name, address in {
         "Map and HTTP": http,

@@ -23,10 +23,10 @@ SIZES = Histogram(
 )
 ANSWERS = Counter("wherenext_answers", "Lists, by what made them.", ["task", "source"])
 
-MOST_BY_DEVICE = {"cpu": 32, "cuda": 1024}  # on a CPU, larger ones outgrow its cache
-_TURNS_A_CALL, _NAPS = 4, 2
+BATCH_SIZES = {"cpu": 32, "cuda": 1024}  # on a CPU, larger ones outgrow its cache
+_TURNS_PER_CALL, _NAPS = 4, 2
 _BATCHES_WAITING = 10  # about a tenth of a second
-_ARRIVALS_A_BATCH = 3  # in batches: however heavy the overload, some calls are answered
+_ARRIVALS_PER_BATCH = 3  # in batches: however heavy the overload, some calls are answered
 
 
 class Batcher(Generic[Request, Response]):
@@ -38,7 +38,7 @@ class Batcher(Generic[Request, Response]):
         answer: Callable[[Sequence[Request]], Awaitable[list[Response]]],
         device: str = "cpu",
     ) -> None:
-        self.size, self._last_size, self._arrivals = MOST_BY_DEVICE[device], 1, 0
+        self.size, self._last_size, self._arrivals = BATCH_SIZES[device], 1, 0
         self._answer: Callable[[Sequence[Request]], Awaitable[list[Response]]] = answer
         self._sizes = SIZES.labels(task)
         self._models, self._fallbacks = (ANSWERS.labels(task, s) for s in ("model", "fallback"))
@@ -83,10 +83,10 @@ class Batcher(Generic[Request, Response]):
         """
         quiet, first = 0, self._arrivals
         # Past a full batch too: only a call that has been handed over can be refused.
-        while (before := self._arrivals) - first < _ARRIVALS_A_BATCH * self.size:
-            if quiet and quiet % _TURNS_A_CALL == 0:
+        while (before := self._arrivals) - first < _ARRIVALS_PER_BATCH * self.size:
+            if quiet and quiet % _TURNS_PER_CALL == 0:
                 is_alone = max(len(self._waiting), self._last_size) == 1
-                if is_alone or quiet > _NAPS * _TURNS_A_CALL:
+                if is_alone or quiet > _NAPS * _TURNS_PER_CALL:
                     break
                 if len(self._waiting) < self.size:
                     time.sleep(1e-5)

@@ -10,22 +10,26 @@ from wherenext.domain.places import parse_place
 from wherenext.domain.weather import parse_weather
 from wherenext.errors import Unavailable
 from wherenext.ranking.catalogue import Catalogue
-from wherenext.scoring.window_reader import Windows
+from wherenext.scoring.window_reader import WindowReader
 from wherenext.storage.store import Change, Store
 
 _POLL_SECONDS = 0.1
 _PAGE = 500
 
 
-class Follower:
+class CatalogueSync:
     def __init__(
         self,
         state: Store,
-        windows: Windows,
+        windows: WindowReader,
         catalogue: Catalogue,
-        set_searchers: Callable[[str, int], None],
+        set_searcher_count: Callable[[str, int], None],
     ) -> None:
-        self._store, self._catalogue, self._set_searchers = state, catalogue, set_searchers
+        self._store, self._catalogue, self._set_searcher_count = (
+            state,
+            catalogue,
+            set_searcher_count,
+        )
         self._windows = windows
         self._public_texts: dict[bytes, str] = {}
         self._position = 0
@@ -62,8 +66,8 @@ class Follower:
             phrase = parse_phrase(change.value)
             if phrase.text:
                 self._public_texts[change.key] = phrase.text
-                self._set_searchers(phrase.text, distinct_users.size(phrase.crowd))
+                self._set_searcher_count(phrase.text, distinct_users.size(phrase.crowd))
             elif text := self._public_texts.pop(change.key, None):
-                self._set_searchers(text, 0)
+                self._set_searcher_count(text, 0)
         elif change.key.startswith(WEATHER_PREFIX):
             self._catalogue.weather.put(parse_weather(change.value))

@@ -16,15 +16,15 @@ from wherenext.v1.recommender_pb2 import RecommendRequest, SuggestRequest
 from wherenext.v1.records_pb2 import ServedList
 
 _DEPTH = 10
-_MOST_WAITING = 10_000
+_MAX_WAITING = 10_000
 
 
-class Journal:
+class ImpressionLog:
     """The sample is of users, not lists, so that a sampled user's last list is always known."""
 
     def __init__(self, log: Log, share: float) -> None:
         self._log, self._share = log, share
-        self._waiting: deque[ServedList] = deque(maxlen=_MOST_WAITING)
+        self._waiting: deque[ServedList] = deque(maxlen=_MAX_WAITING)
 
     def wants(self, user_hash: bytes, request: RecommendRequest | SuggestRequest) -> bool:
         """A question about the past or a later visit is not a list for what the user does next."""

@@ -6,16 +6,16 @@ import time
 
 from wherenext.errors import WherenextError
 from wherenext.ranking.onnx import open_network
-from wherenext.registry.bundle import Task
+from wherenext.registry.bundle import TaskName
 from wherenext.registry.model_store import ModelStore
-from wherenext.scoring.routing import Arm, Router
+from wherenext.scoring.routing import ModelVariant, Router
 
 logger = logging.getLogger(__name__)
 _RETRY_SECONDS = 30
 
 
-class Lineup:
-    def __init__(self, task: Task, models: ModelStore, router: Router, device: str) -> None:
+class ModelLoader:
+    def __init__(self, task: TaskName, models: ModelStore, router: Router, device: str) -> None:
         self._device = device
         self._task, self._models, self._router = task, models, router
         self._refused: dict[str, float] = {}  # when to try each again
@@ -38,7 +38,7 @@ class Lineup:
             trial = await self._arm(state.trial) if state.trial else None
             router.trial, router.share = (trial, state.share) if trial else (router.fallback, 0)
 
-    async def _arm(self, version: str) -> Arm | None:
+    async def _arm(self, version: str) -> ModelVariant | None:
         router = self._router
         for arm in (router.live, router.trial, router.control):
             if arm.version == version:
@@ -48,7 +48,7 @@ class Lineup:
         try:
             bundle = await asyncio.to_thread(self._models.open, self._task, version)
             return router.warm(
-                Arm(
+                ModelVariant(
                     version,
                     await asyncio.to_thread(open_network, bundle.graphs, self._device),
                     bundle,

@@ -10,35 +10,35 @@ from wherenext.domain.window import parse_window, user_hash
 from wherenext.errors import InvalidInput, Overloaded
 from wherenext.ranking.base import Ranking
 from wherenext.ranking.catalogue import Catalogue
-from wherenext.ranking.recommend.candidates import Candidates
-from wherenext.ranking.recommend.fallback import Counting
-from wherenext.ranking.recommend.ranker import Ranker
+from wherenext.ranking.recommend.candidates import RecommendCandidates
+from wherenext.ranking.recommend.fallback import RecommendFallback
+from wherenext.ranking.recommend.ranker import RecommendRanker
 from wherenext.scoring.batcher import Batcher
-from wherenext.scoring.impression_log import Journal
+from wherenext.scoring.impression_log import ImpressionLog
 from wherenext.scoring.requests import check_request, to_question
-from wherenext.scoring.responses import Answers
+from wherenext.scoring.responses import ResponseWriter
 from wherenext.scoring.routing import Router, answer_all
-from wherenext.scoring.window_reader import Windows
+from wherenext.scoring.window_reader import WindowReader
 from wherenext.transport.api import Handlers
 from wherenext.v1 import recommender_pb2 as api
 
 MAX_BATCH_REQUESTS = 1000
-_MOST_BATCHED = 16_000  # requests of all batches under way: a few seconds' work
+_MAX_BATCHED = 16_000  # requests of all batches under way: a few seconds' work
 
 
 class Recommender:
     def __init__(
-        self, windows: Windows, catalogue: Catalogue, journal: Journal, device: str
+        self, windows: WindowReader, catalogue: Catalogue, journal: ImpressionLog, device: str
     ) -> None:
         self._windows, self._catalogue, self._journal = windows, catalogue, journal
         self._answers, self._batcher = (
-            Answers(catalogue),
+            ResponseWriter(catalogue),
             Batcher("recommend", self._answer, device),
         )
         self._batched = 0
         self.router = Router(
-            Counting(),
-            partial(Ranker, catalogue=catalogue, pool=Candidates(catalogue)),
+            RecommendFallback(),
+            partial(RecommendRanker, catalogue=catalogue, pool=RecommendCandidates(catalogue)),
             lambda: to_question(api.RecommendRequest(), parse_window(None), catalogue, clock.now()),
         )
 
@@ -52,7 +52,7 @@ class Recommender:
     async def batch_recommend(self, batch: api.BatchRecommendRequest) -> api.BatchRecommendResponse:
         if len(batch.requests) > MAX_BATCH_REQUESTS:
             raise InvalidInput(f"requests may have {MAX_BATCH_REQUESTS} entries at most")
-        if self._batched > _MOST_BATCHED:
+        if self._batched > _MAX_BATCHED:
             raise Overloaded
         self._batched += len(batch.requests)
         try:

@@ -16,10 +16,10 @@ from wherenext.domain.validation import (
 from wherenext.domain.weather import CONDITION_CODES
 from wherenext.errors import InvalidInput
 from wherenext.ranking.catalogue import Catalogue, category_key
-from wherenext.ranking.history import Trail
-from wherenext.ranking.recommend.request import Filters, Question, place_trail
-from wherenext.ranking.suggest.catalogue import PhraseBook
-from wherenext.ranking.suggest.request import Search
+from wherenext.ranking.history import History
+from wherenext.ranking.recommend.request import Filters, RecommendInput, place_history
+from wherenext.ranking.suggest.catalogue import PhraseCatalogue
+from wherenext.ranking.suggest.request import SuggestInput
 from wherenext.v1.recommender_pb2 import RecommendRequest, SuggestRequest
 from wherenext.v1.state_pb2 import StoredWindow
 
@@ -51,12 +51,14 @@ def check_request(request: RecommendRequest | SuggestRequest) -> None:
                 check_route(value)
 
 
-def to_search(request: SuggestRequest, window: StoredWindow, book: PhraseBook, now: int) -> Search:
+def to_search(
+    request: SuggestRequest, window: StoredWindow, phrases: PhraseCatalogue, now: int
+) -> SuggestInput:
     until = _until(request)
-    trail = Trail.of_window(window, book.rows_of(window.subjects[:]), until)
-    packed = query_location.pack(request) + query_location.last(window.details, len(trail.times))
-    return Search(
-        trail, until or now, packed, fold_prefix(request.prefix), request.limit or DEFAULT_LIMIT
+    history = History.of_window(window, phrases.rows_of(window.subjects[:]), until)
+    packed = query_location.pack(request) + query_location.last(window.details, len(history.times))
+    return SuggestInput(
+        history, until or now, packed, fold_prefix(request.prefix), request.limit or DEFAULT_LIMIT
     )
 
 
@@ -66,15 +68,15 @@ def _until(request: RecommendRequest | SuggestRequest) -> int | None:
 
 def to_question(
     request: RecommendRequest, window: StoredWindow, catalogue: Catalogue, now: int
-) -> Question:
+) -> RecommendInput:
     until = _until(request)
     timed = request.HasField("visit_time")
-    question = Question(
+    question = RecommendInput(
         user=0,
-        trail=place_trail(window, catalogue, until),
+        history=place_history(window, catalogue, until),
         time=clock.micros(request.visit_time) if timed else until or now,
         timed=timed,
-        here=catalogue.spot(request.location) if request.HasField("location") else None,
+        here=catalogue.position(request.location) if request.HasField("location") else None,
         weather=CONDITION_CODES[request.weather.lower()] if request.weather else None,
         limit=request.limit or DEFAULT_LIMIT,
     )
@@ -84,10 +86,10 @@ def to_question(
     return question
 
 
-def _filters(request: RecommendRequest, question: Question, catalogue: Catalogue) -> Filters:
+def _filters(request: RecommendRequest, question: RecommendInput, catalogue: Catalogue) -> Filters:
     excluded = [catalogue.rows.get(place_id, 0) for place_id in request.exclude_place_ids]
     if request.exclude_visited:
-        excluded += question.trail.visited().tolist()
+        excluded += question.history.visited().tolist()
     numbers = catalogue.category_numbers
     categories = [numbers[key] for key in map(category_key, request.categories) if key in numbers]
     return Filters(

@@ -5,22 +5,24 @@ from collections.abc import Sequence
 import numpy as np
 
 from wherenext.common import geo
-from wherenext.domain.distinct_users import PEOPLE_TO_GO_PUBLIC
+from wherenext.domain.distinct_users import MIN_USERS_TO_GO_PUBLIC
 from wherenext.ranking.base import Ranking
 from wherenext.ranking.catalogue import Catalogue
-from wherenext.ranking.recommend.request import Question
+from wherenext.ranking.recommend.request import RecommendInput
 from wherenext.v1.recommender_pb2 import RecommendedPlace, RecommendResponse
 from wherenext.v1.resources_pb2 import Place
 
 _NEARBY_METERS = 2000
 
 
-class Answers:
+class ResponseWriter:
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
         self._cards: dict[int, tuple[Place, bytes]] = {}
 
-    def write(self, questions: Sequence[Question], ranking: Ranking) -> list[RecommendResponse]:
+    def write(
+        self, questions: Sequence[RecommendInput], ranking: Ranking
+    ) -> list[RecommendResponse]:
         catalogue, context, rows = self._catalogue, ranking.context, ranking.rows
         meters = geo.surface_meters(catalogue.points[rows], context.here[:, None]).round()
         slots = np.where(context.visit_real, context.visit_slot, -1)
@@ -30,7 +32,10 @@ class Answers:
         is_familiar = (context.own_category[:, None] == categories[..., None]).any(2)
         columns = (
             *(rows, np.exp(ranking.log_scores), meters, np.where(is_own, visits, -1)),
-            *(is_familiar & (categories > 0), catalogue.people[rows] >= PEOPLE_TO_GO_PUBLIC),
+            *(
+                is_familiar & (categories > 0),
+                catalogue.visitor_count[rows] >= MIN_USERS_TO_GO_PUBLIC,
+            ),
         )
 
         responses = []

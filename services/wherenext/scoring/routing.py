@@ -16,7 +16,7 @@ from wherenext.v1.recommender_pb2 import SOURCE_FALLBACK, SOURCE_MODEL
 
 
 @dataclass(eq=False)
-class Arm:
+class ModelVariant:
     """One way of answering."""
 
     version: str
@@ -38,11 +38,11 @@ class Router:
         probe: Callable[[], Any],
     ) -> None:
         self._ranker_of, self._probe = ranker_of, probe
-        self.fallback, self.control = Arm("", counting), Arm(CONTROL, counting)
+        self.fallback, self.control = ModelVariant("", counting), ModelVariant(CONTROL, counting)
         self.live, self.trial, self.share = self.fallback, self.fallback, 0.0
         self.rebuild()
 
-    def warm(self, arm: Arm) -> Arm:
+    def warm(self, arm: ModelVariant) -> ModelVariant:
         """An arm serves only once it has answered a question."""
         arm.ranker = self._ranker_of(
             arm.network, arm.bundle.vocabulary if arm.bundle else Vocabulary({})
@@ -55,14 +55,16 @@ class Router:
         for arm in {self.fallback, self.control, self.live, self.trial}:
             self.warm(arm)
 
-    def arm_for(self, user_hash: bytes, question: Any) -> Arm:
-        if not len(question.trail.times):
+    def arm_for(self, user_hash: bytes, question: Any) -> ModelVariant:
+        if not len(question.history.times):
             return self.fallback
         return self.trial if self.share and stable_share(user_hash, 4) < self.share else self.live
 
 
 def answer_all(
-    questions: Sequence[Any], arms: Sequence[Arm], write: Callable[[list[int], Ranking], list[Any]]
+    questions: Sequence[Any],
+    arms: Sequence[ModelVariant],
+    write: Callable[[list[int], Ranking], list[Any]],
 ) -> list[Any]:
     """One run for each arm. `write` takes the questions' indices and their ranking."""
     groups = defaultdict(list)

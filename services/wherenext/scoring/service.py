@@ -10,25 +10,25 @@ from prometheus_client.registry import Collector
 
 from wherenext.errors import Unavailable
 from wherenext.process.lifecycle import running
-from wherenext.process.probes import collecting, monitored
+from wherenext.process.probes import collecting, probe_server
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.onnx import require_device
 from wherenext.registry.job_reports import JobMetrics
 from wherenext.registry.model_store import ModelStore
-from wherenext.scoring.catalogue_sync import Follower
-from wherenext.scoring.impression_log import Journal
+from wherenext.scoring.catalogue_sync import CatalogueSync
+from wherenext.scoring.impression_log import ImpressionLog
 from wherenext.scoring.metrics import ScoringMetrics
-from wherenext.scoring.model_loader import Lineup
+from wherenext.scoring.model_loader import ModelLoader
 from wherenext.scoring.recommend import Recommender
 from wherenext.scoring.suggest import Suggester
-from wherenext.scoring.window_reader import Windows
+from wherenext.scoring.window_reader import WindowReader
 from wherenext.scoring.workers import supervise
 from wherenext.settings import Settings
 from wherenext.storage.log import Log
 from wherenext.storage.log.kafka import KafkaLog
 from wherenext.storage.store import Store
 from wherenext.storage.store.valkey import ValkeyStore
-from wherenext.transport.access.admission import Gate
+from wherenext.transport.access.admission import AdmissionControl
 from wherenext.transport.api import Handler, Handlers
 from wherenext.transport.grpc_server import grpc_server
 
@@ -38,15 +38,15 @@ class Scoring:
         require_device(settings.device)
         self.ready = False
         catalogue, models = Catalogue(), ModelStore(settings.models)
-        self._journal = journal = Journal(log, settings.served_sample)
-        windows, device = Windows(store), settings.device
+        self._journal = journal = ImpressionLog(log, settings.served_sample)
+        windows, device = WindowReader(store), settings.device
         recommender = Recommender(windows, catalogue, journal, device)
         suggester = Suggester(windows, catalogue, journal, device)
-        self._follower = Follower(store, windows, catalogue, suggester.set_searchers)
+        self._follower = CatalogueSync(store, windows, catalogue, suggester.set_searcher_count)
         self._handlers = {**recommender.handlers(), **suggester.handlers()}
         self._lineups = (
-            Lineup("recommend", models, recommender.router, device),
-            Lineup("suggest", models, suggester.router, device),
+            ModelLoader("recommend", models, recommender.router, device),
+            ModelLoader("suggest", models, suggester.router, device),
         )
         self._poll_seconds = 1 if models.folder.is_local else 5
         routers = {"recommend": recommender.router, "suggest": suggester.router}
@@ -93,11 +93,11 @@ async def serve(settings: Settings) -> None:
         return
     async with aclosing(ValkeyStore(settings)) as store, aclosing(KafkaLog(settings)) as log:
         scoring = Scoring(settings, store, log)
-        gate = Gate(settings, scoring.handlers())
+        admission = AdmissionControl(settings, scoring.handlers())
         is_listening = False
-        async with monitored(settings, lambda: is_listening):
+        async with probe_server(settings, lambda: is_listening):
             await scoring.catch_up()  # before it listens, or it would be given calls
             gc.freeze()  # or each full collection would walk the whole catalogue
-            async with grpc_server(settings, settings.scoring_port, gate, lambda: True):
+            async with grpc_server(settings, settings.scoring_port, admission, lambda: True):
                 is_listening = True
                 await scoring.run()

@@ -9,7 +9,7 @@ from prometheus_client import Counter, Gauge
 from wherenext.domain.window import parse_window
 from wherenext.errors import Unavailable, UnreadableFormat
 from wherenext.storage.store import Store
-from wherenext.storage.store.checkpoints import is_whole
+from wherenext.storage.store.checkpoints import is_consistent
 from wherenext.v1.state_pb2 import StoredWindow
 
 logger = logging.getLogger(__name__)
@@ -19,14 +19,14 @@ UNREADABLE = Counter("wherenext_unreadable_windows", "Reads of a damaged or too 
 _READ_SECONDS = 1
 
 
-class Windows:
+class WindowReader:
     def __init__(self, store: Store) -> None:
         self._store, self._is_usable = store, False
 
     async def check_store(self) -> bool:
         """A store that went back in time may show the deleted and the hidden again."""
         try:
-            self._set_usable(await is_whole(self._store))
+            self._set_usable(await is_consistent(self._store))
         except Unavailable:
             self._set_usable(False)
         return self._is_usable

@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.registry import Collector
 
 from wherenext.process.lifecycle import running
-from wherenext.process.probes import monitored
+from wherenext.process.probes import probe_server
 from wherenext.process.supervisor import WHERENEXT, Processes, free_ports, require_free_port
 from wherenext.settings import Settings
 from wherenext.transport.access.admission import require_authentication
@@ -31,7 +31,10 @@ async def supervise(settings: Settings, count: int) -> None:
                 f"worker {number}", [*WHERENEXT, "run", "scoring"], own.environment(), False
             )
         try:
-            async with monitored(settings, lambda: is_ready, registry), running(processes.watch()):
+            async with (
+                probe_server(settings, lambda: is_ready, registry),
+                running(processes.watch()),
+            ):
                 while True:
                     pages = [await asyncio.to_thread(_page, port, "readyz") for port in ports]
                     is_ready = all(pages)

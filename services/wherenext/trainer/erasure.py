@@ -15,8 +15,8 @@ from pyarrow import compute
 
 from wherenext.common import clock
 from wherenext.common.arrays import Bools
-from wherenext.domain.phrases import crowds_of_query
-from wherenext.domain.places import crowds_of_place
+from wherenext.domain.phrases import counted_under_query
+from wherenext.domain.places import counted_under_place
 from wherenext.errors import UnreadableFormat
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.registry.bundle import DEFAULT_MODELS, Bundle
@@ -30,10 +30,10 @@ logger = logging.getLogger(__name__)
 SERVED_KEPT_FOR = 30 * clock.DAY
 _PAIR = ["user_hash", "is_query", "subject"]
 _USER_TABLE = "model.user.weight"
-_CROWDS_AN_ERASURE = 500
+_KEYS_PER_ERASURE = 500
 
 
-class Floors:
+class ErasureCutoffs:
     """Each user's events up to their deletion, or up to the retention limit, must go."""
 
     def __init__(self, deletions: Mapping[bytes, int], expired_through: int) -> None:
@@ -51,28 +51,32 @@ class Floors:
         return covered
 
 
-async def erase(archive: Archive, models: ModelStore, log: Log, floors: Floors) -> int:
+async def erase(archive: Archive, models: ModelStore, log: Log, cutoffs: ErasureCutoffs) -> int:
     """Returns how many events it removed from the archive."""
     parts, erased = [], []
     for part in archive.parts(Topic.EVENTS):
-        if (covered := floors.covers(archive.read(part, ["user_hash", "time", "lead"]))).any():
+        if (covered := cutoffs.covers(archive.read(part, ["user_hash", "time", "lead"]))).any():
             parts.append(part)
             erased.append(_distinct(archive.read(part).filter(covered)))
     # The archive goes last: it is the only record of what the other two must forget.
     departed = (
-        await _leave_crowds(archive, log, floors, pa.concat_tables(erased)) if erased else set()
+        await _leave_counts(archive, log, cutoffs, pa.concat_tables(erased)) if erased else set()
     )
-    _forget_in_bundles(models, floors.deletions, departed)
-    count = sum(_rewrite(archive, part, floors) for part in parts)
+    _forget_in_bundles(models, cutoffs.deletions, departed)
+    count = sum(_rewrite(archive, part, cutoffs) for part in parts)
 
-    stale = Floors(floors.deletions, max(floors.expired_through, clock.now() - SERVED_KEPT_FOR))
+    stale = ErasureCutoffs(
+        cutoffs.deletions, max(cutoffs.expired_through, clock.now() - SERVED_KEPT_FOR)
+    )
     for part in archive.parts(Topic.SERVED):
         _rewrite(archive, part, stale)
     archive.sweep()
     return count
 
 
-async def _leave_crowds(archive: Archive, log: Log, floors: Floors, erased: pa.Table) -> set[bytes]:
+async def _leave_counts(
+    archive: Archive, log: Log, cutoffs: ErasureCutoffs, erased: pa.Table
+) -> set[bytes]:
     """The feature service knows only recent subjects. Returns the users with nothing left."""
     users = compute.unique(erased["user_hash"])
     departed = set(users.to_pylist())
@@ -80,20 +84,20 @@ async def _leave_crowds(archive: Archive, log: Log, floors: Floors, erased: pa.T
     left = _distinct(erased)
     for part in archive.parts(Topic.EVENTS):
         table = archive.read(part)
-        kept = table.filter(~floors.covers(table)).filter(compute.field("user_hash").isin(users))
+        kept = table.filter(~cutoffs.covers(table)).filter(compute.field("user_hash").isin(users))
         departed.difference_update(compute.unique(kept["user_hash"]).to_pylist())
         left = left.join(kept.select(_PAIR), _PAIR, join_type="left anti")
     for user, is_query, subject in zip(*(left[name].to_pylist() for name in _PAIR), strict=True):
-        crowds[user].update((crowds_of_query if is_query else crowds_of_place)(subject))
+        crowds[user].update((counted_under_query if is_query else counted_under_place)(subject))
 
     erasures = [
         Erasure(
             user_hash=user,
-            through_time=clock.timestamp(floors.of(user)),
-            crowd_keys=keys[at : at + _CROWDS_AN_ERASURE],
+            through_time=clock.timestamp(cutoffs.of(user)),
+            crowd_keys=keys[at : at + _KEYS_PER_ERASURE],
         )
         for user, keys in ((user, sorted(keys)) for user, keys in crowds.items())
-        for at in range(0, len(keys) or 1, _CROWDS_AN_ERASURE)
+        for at in range(0, len(keys) or 1, _KEYS_PER_ERASURE)
     ]
     for message in pack("erasures", None, erasures, clock.now()):
         await log.append([message])
@@ -133,9 +137,9 @@ def _without_users(bundle: Bundle, numbers: list[int]) -> Bundle:
     )
 
 
-def _rewrite(archive: Archive, part: Part, floors: Floors) -> int:
+def _rewrite(archive: Archive, part: Part, cutoffs: ErasureCutoffs) -> int:
     table = archive.read(part)
-    if (covered := floors.covers(table)).any():
+    if (covered := cutoffs.covers(table)).any():
         archive.write(part, table.filter(~covered))  # even if empty: its name is a checkpoint
     return int(covered.sum())
 

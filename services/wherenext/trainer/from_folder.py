@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from wherenext.common.console import say
 from wherenext.datasets.dataset import Dataset
 from wherenext.errors import InvalidInput
-from wherenext.models.tasks import recipe_and_task
+from wherenext.models.tasks import spec_and_task
 from wherenext.models.training.pipeline import train_bundle
 from wherenext.registry.bundle import DEFAULT_MODELS, Manifest
 from wherenext.registry.deployment import Decision
@@ -13,14 +13,16 @@ from wherenext.registry.model_store import ModelStore
 
 
 def train_and_publish(
-    dataset: Dataset, store: ModelStore, specs: Sequence[str], seed: int
+    dataset: Dataset, store: ModelStore, model_names: Sequence[str], seed: int
 ) -> list[Manifest]:
     """With no specs: the default model of each task that the dataset has events for."""
-    specs = specs or [model for task, model in DEFAULT_MODELS.items() if dataset.events(task)]
+    model_names = model_names or [
+        model for task, model in DEFAULT_MODELS.items() if dataset.events(task)
+    ]
     published, failures = [], []
-    for recipe, task in [recipe_and_task(spec) for spec in specs]:
+    for spec, task in [spec_and_task(model_name) for model_name in model_names]:
         try:
-            published.append(manifest := store.add(train_bundle(task, dataset, recipe, seed)))
+            published.append(manifest := store.add(train_bundle(task, dataset, spec, seed)))
         except InvalidInput as error:  # too little data for one task must not hold up the other
             failures.append(str(error))
         else:

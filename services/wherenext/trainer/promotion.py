@@ -11,11 +11,11 @@ from wherenext.datasets.dataset import Dataset
 from wherenext.errors import InvalidInput, UnreadableFormat
 from wherenext.models.data.timeline import TEST, Split
 from wherenext.models.networks.base import TorchNetwork
-from wherenext.models.tasks import recipe_and_task
+from wherenext.models.tasks import spec_and_task
 from wherenext.models.training.loop import best_device
 from wherenext.models.training.metrics import METRICS, estimate
-from wherenext.models.training.pipeline import bring_up_to_date, bundle_of, train
-from wherenext.models.training.task import Task, parse_recipe
+from wherenext.models.training.pipeline import bundle_of, fine_tune, train
+from wherenext.models.training.task import Task, parse_spec
 from wherenext.ranking.onnx import OnnxNetwork
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.registry.deployment import Decision
@@ -23,7 +23,7 @@ from wherenext.registry.model_store import ModelStore
 from wherenext.settings import Settings
 
 logger = logging.getLogger(__name__)
-_MOST_GATE_EVENTS = 20_000
+_MAX_GATE_EVENTS = 20_000
 
 
 class NotEnough(Exception):
@@ -31,11 +31,15 @@ class NotEnough(Exception):
 
 
 def try_candidate(
-    spec: str, dataset: Dataset, models: ModelStore, settings: Settings, deletions_through: int
+    model_name: str,
+    dataset: Dataset,
+    models: ModelStore,
+    settings: Settings,
+    deletions_through: int,
 ) -> Decision:
     """The candidate is stored either way, so that a person can still try or promote it."""
-    recipe, task_type = recipe_and_task(spec)
-    recipe = recipe.within(settings.train_minutes * 60)
+    spec, task_type = spec_and_task(model_name)
+    spec = spec.within(settings.train_minutes * 60)
     state, live = models.deployment(task_type.name), None
     try:
         live = models.open(task_type.name, state.live) if state.live else None
@@ -48,28 +52,28 @@ def try_candidate(
     split = _split(times, live.manifest.trained_through_micros if live else 0, settings.gate_labels)
     try:
         task = task_type(dataset, split, Vocabulary({}, settings.train_vocabulary))
-        labels = task.history.labels(TEST)
+        labels = task.timeline.labels(TEST)
         if len(labels) < settings.gate_labels:
             raise NotEnough(
                 f"{len(labels)} new events follow an earlier one: {settings.gate_labels} must"
             )
-        model = train(task, recipe, seed=0)
+        model = train(task, spec, seed=0)
     except InvalidInput as error:
         raise NotEnough(str(error)) from None
 
-    labels = task.history.affordable(labels, settings.gate_labels)
+    labels = task.timeline.subsample(labels, settings.gate_labels)
     ranks = task.served_ranks(TorchNetwork(model, best_device()), labels)
     rivals = _baseline_ranks(task, labels)
     if live:
-        with task.history.speaking(live.vocabulary):
+        with task.timeline.using_vocabulary(live.vocabulary):
             rivals["live"] = task.served_ranks(OnnxNetwork(live.graphs), labels)
     figures, losses = _compare(task, labels, ranks, rivals, settings.gate_tolerance)
 
     if not losses:
-        task, model = bring_up_to_date(task, model, recipe, dataset, seed=0)
+        task, model = fine_tune(task, model, spec, dataset, seed=0)
     held_out_from = split.test_from or 0
     manifest = models.add(
-        bundle_of(task, model, recipe, dataset.name, ranks, held_out_from, deletions_through)
+        bundle_of(task, model, spec, dataset.name, ranks, held_out_from, deletions_through)
     )
     # Read again: a person may have stepped in during the training.
     now = models.deployment(task.name)
@@ -95,24 +99,22 @@ def _split(times: Ints, seen_through: int, least: int) -> Split:
     """The gate takes the newest events, none of which the live model has learnt."""
     unseen = int((times > seen_through).sum())
     # Where there are plenty, half of the unseen ones are left for the candidate to learn from.
-    wanted = max(min(len(times) // 10, unseen // 2, _MOST_GATE_EVENTS), 2 * least)
+    wanted = max(min(len(times) // 10, unseen // 2, _MAX_GATE_EVENTS), 2 * least)
     gate = min(wanted, unseen, len(times) // 3)
     if gate < least:
         raise NotEnough(
             f"{unseen:,} new events of {len(times):,}, and it takes {least:,} of {3 * least:,}"
         )
-    validation = min(len(times) // 20, _MOST_GATE_EVENTS)
+    validation = min(len(times) // 20, _MAX_GATE_EVENTS)
     return Split(validation_from=int(times[-gate - validation]), test_from=int(times[-gate]))
 
 
 def _baseline_ranks(task: Task, labels: Ints) -> dict[str, Ints]:
-    recipes = (parse_recipe(name, task.models) for name in task.baselines)
+    specs = (parse_spec(name, task.models) for name in task.baselines)
     return {
-        recipe.name: task.served_ranks(
-            TorchNetwork(train(task, recipe, seed=0), best_device()), labels
-        )
-        for recipe in recipes
-        if not recipe.config.epochs
+        spec.name: task.served_ranks(TorchNetwork(train(task, spec, seed=0), best_device()), labels)
+        for spec in specs
+        if not spec.config.epochs
     }
 
 
@@ -120,7 +122,7 @@ def _compare(
     task: Task, labels: Ints, ranks: Ints, rivals: dict[str, Ints], tolerance: float
 ) -> tuple[dict[str, Any], list[str]]:
     """A rival stops it unless the 95% interval of the paired difference is above -tolerance."""
-    users, score = task.history.users[labels], METRICS["mrr@10"]
+    users, score = task.timeline.users[labels], METRICS["mrr@10"]
     own: Floats = score(ranks)
     leads = {name: estimate(own - score(theirs), users) for name, theirs in rivals.items()}
     figures = {

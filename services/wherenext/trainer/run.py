@@ -8,37 +8,37 @@ from typing import Any
 
 from wherenext.common import clock
 from wherenext.datasets.dataset import Dataset, count_events
-from wherenext.registry.bundle import DEFAULT_MODELS, Task
+from wherenext.registry.bundle import DEFAULT_MODELS, TaskName
 from wherenext.registry.job_reports import reported
 from wherenext.registry.model_store import ModelStore
 from wherenext.settings import Settings
 from wherenext.storage.archive import Archive
 from wherenext.storage.backends import open_log
 from wherenext.trainer.archiver.job import archive_once
-from wherenext.trainer.erasure import Floors, erase
+from wherenext.trainer.erasure import ErasureCutoffs, erase
 from wherenext.trainer.training_set import read_training_set
 
 
 def run_once(
-    settings: Settings, specs: Sequence[str] = (), only_due: bool = False
+    settings: Settings, model_names: Sequence[str] = (), only_due: bool = False
 ) -> dict[str, Any]:
     """With no specs, it tries each task's default model."""
     with reported(models := ModelStore(settings.models), "trainer"):
-        return _run(settings, models, specs, only_due)
+        return _run(settings, models, model_names, only_due)
 
 
 def _run(
-    settings: Settings, models: ModelStore, specs: Sequence[str], only_due: bool
+    settings: Settings, models: ModelStore, model_names: Sequence[str], only_due: bool
 ) -> dict[str, Any]:
     started, archive = clock.now(), Archive(settings.archive)
 
-    async def tend_the_data() -> tuple[dict[str, Any], Floors]:
+    async def tend_the_data() -> tuple[dict[str, Any], ErasureCutoffs]:
         async with aclosing(open_log(settings)) as log:
             report = await archive_once(settings, log)
-            floors = Floors(archive.deletions(), settings.expired_through(started))
-            return report | {"erased_events": await erase(archive, models, log, floors)}, floors
+            cutoffs = ErasureCutoffs(archive.deletions(), settings.expired_through(started))
+            return report | {"erased_events": await erase(archive, models, log, cutoffs)}, cutoffs
 
-    report, floors = asyncio.run(tend_the_data())
+    report, cutoffs = asyncio.run(tend_the_data())
     report["pruned"] = [
         version for task in DEFAULT_MODELS for version in models.prune(task, started)
     ]
@@ -46,20 +46,22 @@ def _run(
     if find_spec("torch") is None:
         return report | {"note": "nothing is trained without torch (the `train` extra)"}
 
-    dataset = read_training_set(archive, floors, settings.train_events)
+    dataset = read_training_set(archive, cutoffs, settings.train_events)
     report["tasks"] = [task for task in DEFAULT_MODELS if dataset.events(task)]
-    wanted = specs or [
+    wanted = model_names or [
         model
         for task, model in DEFAULT_MODELS.items()
         if dataset.events(task) and (not only_due or _is_due(task, dataset, models, settings))
     ]
-    for spec in wanted:
-        report["decisions"].append({"model": spec} | _try(spec, dataset, models, settings, started))
+    for model_name in wanted:
+        report["decisions"].append(
+            {"model": model_name} | _try(model_name, dataset, models, settings, started)
+        )
     return report
 
 
 def _try(
-    spec: str, dataset: Dataset, models: ModelStore, settings: Settings, started: int
+    model_name: str, dataset: Dataset, models: ModelStore, settings: Settings, started: int
 ) -> dict[str, Any]:
     from wherenext.trainer.promotion import (
         NotEnough,
@@ -67,12 +69,12 @@ def _try(
     )
 
     try:
-        return try_candidate(spec, dataset, models, settings, started).model_dump()
+        return try_candidate(model_name, dataset, models, settings, started).model_dump()
     except NotEnough as error:
         return {"action": "waiting", "reason": str(error)}
 
 
-def _is_due(task: Task, dataset: Dataset, models: ModelStore, settings: Settings) -> bool:
+def _is_due(task: TaskName, dataset: Dataset, models: ModelStore, settings: Settings) -> bool:
     """While one task has no model, runs are frequent; that must not retrain the other each time."""
     tries = [d for d in models.decisions(task) if d.action in ("won", "held back")]
     if not tries:

@@ -5,19 +5,19 @@ from collections import defaultdict
 import numpy as np
 from pyarrow import compute
 
-from wherenext.datasets.dataset import Dataset, Histories
+from wherenext.datasets.dataset import Dataset, EventsByUser
 from wherenext.domain import unverified
 from wherenext.domain.window import Event, in_order
-from wherenext.storage.archive import Archive, Part
+from wherenext.storage.archive import EVENT_COLUMNS, Archive, Part
 from wherenext.storage.log import Topic
-from wherenext.trainer.erasure import Floors
+from wherenext.trainer.erasure import ErasureCutoffs
 
 
-def read_training_set(archive: Archive, floors: Floors, most_events: int) -> Dataset:
+def read_training_set(archive: Archive, cutoffs: ErasureCutoffs, max_events: int) -> Dataset:
     """Up to `most_events` check-ins, and as many queries."""
     parts = archive.parts(Topic.EVENTS)
     check_ins, queries = (
-        _histories(archive, parts, floors, is_query, most_events) for is_query in (False, True)
+        _histories(archive, parts, cutoffs, is_query, max_events) for is_query in (False, True)
     )
     return Dataset(
         "archive", check_ins, queries, archive.places(), archive.weather(), bytes.fromhex
@@ -25,8 +25,8 @@ def read_training_set(archive: Archive, floors: Floors, most_events: int) -> Dat
 
 
 def _histories(
-    archive: Archive, parts: list[Part], floors: Floors, is_query: bool, most: int
-) -> Histories:
+    archive: Archive, parts: list[Part], cutoffs: ErasureCutoffs, is_query: bool, most: int
+) -> EventsByUser:
     of_kind = compute.field("is_query") == is_query
     # One pass over the times alone, so that memory follows the budget and not the archive.
     newest, latest_of = np.zeros(0, np.int64), {}
@@ -45,8 +45,8 @@ def _histories(
     for part in parts:
         if latest_of[part] >= since:
             table = archive.read(part).filter(of_kind & (compute.field("time") >= since))
-            table = table.filter(~floors.covers(table))
-            columns = (table[name].to_pylist() for name in ("user_hash", *Event._fields))
+            table = table.filter(~cutoffs.covers(table))
+            columns = (table[name].to_pylist() for name in ("user_hash", *EVENT_COLUMNS))
             for user, time, subject, event_id, detail, lead in zip(*columns, strict=True):
                 subject = subjects.setdefault(subject, unverified.place_id_of(subject))
                 by_user[user].append(Event(time, subject, event_id, detail, lead))

@@ -10,14 +10,14 @@ import numpy as np
 
 from wherenext.common.arrays import Array, Ints
 from wherenext.ranking.catalogue import Catalogue
-from wherenext.ranking.history import Stacked
-from wherenext.ranking.recommend.request import Question
+from wherenext.ranking.history import HistoryBatch
+from wherenext.ranking.recommend.request import RecommendInput
 from wherenext.ranking.vocabulary import Vocabulary
 
 A = TypeVar("A")  # a NumPy array or a torch tensor
 
 
-class PlaceFacts(NamedTuple, Generic[A]):
+class PlaceFeatures(NamedTuple, Generic[A]):
     """What a model turns into one vector a place, again whenever the place changes."""
 
     place: A  # (P) in the model's vocabulary; 0 for a place newer than the model
@@ -26,7 +26,7 @@ class PlaceFacts(NamedTuple, Generic[A]):
     people: A  # (P)
 
 
-class Context(NamedTuple, Generic[A]):
+class RecommendContext(NamedTuple, Generic[A]):
     """Visits and own places are newest first, and padded on the right."""
 
     user: A  # (B)
@@ -46,7 +46,7 @@ class Context(NamedTuple, Generic[A]):
     own_category: A  # (B, S) comparable with one another only
 
 
-class Choices(NamedTuple, Generic[A]):
+class RecommendChoices(NamedTuple, Generic[A]):
     """A model scores the own places, then the candidates: (B, S + C)."""
 
     own_vector: A  # (B, S, d)
@@ -55,37 +55,41 @@ class Choices(NamedTuple, Generic[A]):
     allowed: A  # (B, S + C); a place is allowed at most once
 
 
-def place_facts(catalogue: Catalogue, vocabulary: Vocabulary, rows: Ints) -> PlaceFacts[Array]:
+def place_features(
+    catalogue: Catalogue, vocabulary: Vocabulary, rows: Ints
+) -> PlaceFeatures[Array]:
     places = [catalogue.places[row] for row in rows.tolist()]
-    return PlaceFacts(
+    return PlaceFeatures(
         place=np.array([vocabulary.place(place.place_id) for place in places], np.int64),
         category=np.array([vocabulary.category(place.category) for place in places], np.int64),
         point=catalogue.points[rows],
-        people=catalogue.people[rows].astype(np.float32),
+        people=catalogue.visitor_count[rows].astype(np.float32),
     )
 
 
-def build_context(questions: Sequence[Question], catalogue: Catalogue) -> Context[Array]:
-    stacked = Stacked.of([q.trail for q in questions], [q.time for q in questions])
+def build_recommend_context(
+    requests: Sequence[RecommendInput], catalogue: Catalogue
+) -> RecommendContext[Array]:
+    stacked = HistoryBatch.of([q.history for q in requests], [q.time for q in requests])
     times, slots, own_rows, _ = stacked
-    rows = own_rows[np.arange(len(questions))[:, None], slots]
+    rows = own_rows[np.arange(len(requests))[:, None], slots]
     zones, cells = catalogue.zones[rows], catalogue.cells[rows]
     own_points = catalogue.points.take(own_rows, axis=0)
     here = own_points[:, 0].copy()
-    for index, question in enumerate(questions):
-        if question.here is not None:
-            here[index], zones[index, 0], cells[index, 0] = question.here
-    hours = catalogue.clock.hour_of_week(zones, times)
+    for index, request in enumerate(requests):
+        if request.here is not None:
+            here[index], zones[index, 0], cells[index, 0] = request.here
+    hours = catalogue.time_zones.hour_of_week(zones, times)
     weather = catalogue.weather.lookup(cells, times)
-    for index, question in enumerate(questions):
-        if question.weather is not None:
-            weather[index, 0] = question.weather
+    for index, request in enumerate(requests):
+        if request.weather is not None:
+            weather[index, 0] = request.weather
 
-    return Context(
+    return RecommendContext(
         **stacked.inputs(hours),
-        user=np.array([question.user for question in questions], np.int64),
+        user=np.array([request.user for request in requests], np.int64),
         weather=weather[:, 0].copy(),
-        timed=np.array([question.timed for question in questions], np.float32),
+        timed=np.array([request.timed for request in requests], np.float32),
         here=here,
         visit_weather=weather[:, 1:].copy(),
         own_point=own_points,

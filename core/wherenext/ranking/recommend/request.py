@@ -7,12 +7,12 @@ import numpy as np
 from wherenext.common import geo
 from wherenext.common.arrays import Bools, Ints
 from wherenext.domain import unverified
-from wherenext.ranking.catalogue import Catalogue, Spot
-from wherenext.ranking.history import Trail
+from wherenext.ranking.catalogue import Catalogue, Position
+from wherenext.ranking.history import History
 from wherenext.v1.state_pb2 import StoredWindow
 
 
-def place_trail(window: StoredWindow, catalogue: Catalogue, until: int | None) -> Trail:
+def place_history(window: StoredWindow, catalogue: Catalogue, until: int | None) -> History:
     """Leaves out visits to unpublished places, and claims to places that are not public."""
     row_of = catalogue.rows.get
 
@@ -21,7 +21,7 @@ def place_trail(window: StoredWindow, catalogue: Catalogue, until: int | None) -
         return row if catalogue.public[row] else 0
 
     rows = [row_of(subject) or claimed_row(subject) for subject in window.subjects[:]]
-    return Trail.of_window(window, rows, until)
+    return History.of_window(window, rows, until)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,12 +50,12 @@ class Filters:
 
 
 @dataclass(slots=True)
-class Question:
+class RecommendInput:
     user: int  # in the model's vocabulary; 0 for someone new
-    trail: Trail
+    history: History
     time: int
     timed: bool = False  # "where at `time`", not "where next, from `time` on"
-    here: Spot | None = None  # None: at the last check-in
+    here: Position | None = None  # None: at the last check-in
     weather: int | None = None  # None: as observed
     filters: Filters | None = None
     limit: int = 10

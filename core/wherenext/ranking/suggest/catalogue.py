@@ -9,12 +9,12 @@ import numpy as np
 from cachetools import LRUCache
 
 from wherenext.common.arrays import Bools, Floats, Ints
-from wherenext.domain.distinct_users import PEOPLE_TO_GO_PUBLIC
+from wherenext.domain.distinct_users import MIN_USERS_TO_GO_PUBLIC
 from wherenext.domain.text import TOKENS, fold, match, tidy, tokens, word_starts
 from wherenext.ranking.base import FAR_KM, Items
 from wherenext.ranking.catalogue import Catalogue
-from wherenext.ranking.spatial_index import Area, Areas
-from wherenext.ranking.suggest.nearest_place import Spots
+from wherenext.ranking.spatial_index import Area, SpatialIndex
+from wherenext.ranking.suggest.nearest_place import NearestPlaceIndex
 from wherenext.ranking.suggest.prefix_index import PrefixIndex
 
 UNKNOWN_KM = -1.0
@@ -29,20 +29,21 @@ class _Listing(NamedTuple):
     hidden_name: int = 0
 
 
-class PhraseBook(Items):
+class PhraseCatalogue(Items):
     """Public: the names and categories of public places, and what five people have searched for.
 
     Users' own queries get rows too, so that models can read them, but are never public.
     """
 
-    _columns = (*Items._columns, "searchers", "visitors", "categories", "tokens", "is_placed")
+    _columns = (*Items._columns, "searcher_count", "visitor_count", "categories", "tokens")
+    _columns += ("is_placed",)
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__()
-        self.catalogue, self.areas = catalogue, Areas(catalogue)
+        self.catalogue, self.areas = catalogue, SpatialIndex(catalogue)
         self.keys = [""]
-        self.searchers = np.zeros(1, np.int64)  # 0 until there are five
-        self.visitors = np.zeros(1, np.int64)  # summed over the places of that name
+        self.searcher_count = np.zeros(1, np.int64)  # 0 until there are five
+        self.visitor_count = np.zeros(1, np.int64)  # summed over the places of that name
         self.categories = np.zeros(1, np.int64)  # the row of its category, if it has or is one
         self.tokens = np.zeros((1, TOKENS), np.int16)
         self.is_placed = np.zeros(1, bool)  # a public place bears it
@@ -55,7 +56,7 @@ class PhraseBook(Items):
         self._index = PrefixIndex()
         self._matches: LRUCache[str, Ints] = LRUCache(_CACHED_PREFIXES)
         self._forgiven: LRUCache[str, Ints] = LRUCache(_CACHED_PREFIXES)
-        self._spots: WeakKeyDictionary[Area, Spots] = WeakKeyDictionary()
+        self._indexes: WeakKeyDictionary[Area, NearestPlaceIndex] = WeakKeyDictionary()
         self._rows_by_text: dict[str, int] = {}
         self._catalogue_revision = 0
 
@@ -70,10 +71,10 @@ class PhraseBook(Items):
             known.clear()
         return [known.get(text) or known.setdefault(text, self.row(text)) for text in texts]
 
-    def set_searchers(self, text: str, people: int) -> None:
+    def set_searcher_count(self, text: str, user_count: int) -> None:
         """`text` is a folded query or an exact spelling."""
-        if people >= PEOPLE_TO_GO_PUBLIC:
-            self.searched[text] = people
+        if user_count >= MIN_USERS_TO_GO_PUBLIC:
+            self.searched[text] = user_count
             self._spellings[self.row(text)].add(text)
         elif self.searched.pop(text, None):
             self._spellings[self.row(text)].discard(text)
@@ -119,13 +120,13 @@ class PhraseBook(Items):
                 by_area[self.areas.around(point)].append(index)
         for area, indices in by_area.items():
             otherwise = np.where(self.is_placed[rows], FAR_KM, UNKNOWN_KM)
-            km[indices] = self._spots_in(area).nearest_km(rows, points[indices], otherwise)
+            km[indices] = self._index_of(area).nearest_km(rows, points[indices], otherwise)
         return km
 
     def are_nearby(self, rows: Ints, point: Floats) -> Bools:
         """Names of places in the point's area, and phrases that name no place."""
         is_local = np.zeros(len(self), bool)
-        is_local[self._spots_in(self.areas.around(point)).names] = True
+        is_local[self._index_of(self.areas.around(point)).names] = True
         return is_local[rows] | ~self.is_placed[rows] | (not point.any())
 
     def nearest_place(self, row: int, point: Floats) -> int:
@@ -135,11 +136,11 @@ class PhraseBook(Items):
             return min(named or [0])
         is_known = point[0] or point[2]
         if is_known and (
-            place := self._spots_in(self.areas.around(point)).nearest_place(row, point)
+            place := self._index_of(self.areas.around(point)).nearest_place(row, point)
         ):
             return place
         places, catalogue = np.array(sorted(named)), self.catalogue
-        merit = catalogue.points[places] @ point if is_known else catalogue.people[places]
+        merit = catalogue.points[places] @ point if is_known else catalogue.visitor_count[places]
         return int(places[merit.argmax()])
 
     def public_spelling(self, row: int) -> str | None:
@@ -164,16 +165,19 @@ class PhraseBook(Items):
 
     def _review(self, row: int) -> None:
         named, is_category = list(self._named.get(row, ())), bool(self._kinds.get(row))
-        people = self.catalogue.people[named]
-        self.searchers[row], self.visitors[row] = self.searched.get(self.keys[row], 0), people.sum()
+        user_count = self.catalogue.visitor_count[named]
+        self.searcher_count[row], self.visitor_count[row] = (
+            self.searched.get(self.keys[row], 0),
+            user_count.sum(),
+        )
         self.is_placed[row] = bool(named)
-        best_known = max(zip(people.tolist(), named, strict=True), default=(0, 0))[1]
+        best_known = max(zip(user_count.tolist(), named, strict=True), default=(0, 0))[1]
         self.categories[row] = (
             row if is_category else self._listings.get(best_known, _Listing()).category
         )
         # A hidden place's name goes for everyone, unless something public bears it too.
         self.shown[row] = bool(named or is_category or not self._hidden.get(row))
-        public = bool(named or is_category or (self.searchers[row] and self.shown[row]))
+        public = bool(named or is_category or (self.searcher_count[row] and self.shown[row]))
         if public != self.public[row]:
             self.public[row] = public
             self._index.add(self.keys[row], row)
@@ -193,9 +197,11 @@ class PhraseBook(Items):
                     else np.delete(cached, at, 1)
                 )
 
-    def _spots_in(self, area: Area) -> Spots:
-        if area not in self._spots:
+    def _index_of(self, area: Area) -> NearestPlaceIndex:
+        if area not in self._indexes:
             listed = (self._listings.get(place, _Listing()).name for place in area.rows.tolist())
             names = np.fromiter(listed, np.int64, len(area.rows))
-            self._spots[area] = Spots(area.rows[names > 0], names[names > 0], self.catalogue.points)
-        return self._spots[area]
+            self._indexes[area] = NearestPlaceIndex(
+                area.rows[names > 0], names[names > 0], self.catalogue.points
+            )
+        return self._indexes[area]

@@ -12,9 +12,9 @@ import numpy as np
 from wherenext.common import clock, geo
 from wherenext.common.arrays import Array, Floats, Ints
 from wherenext.domain import query_location
-from wherenext.ranking.history import Stacked
-from wherenext.ranking.suggest.catalogue import UNKNOWN_KM, PhraseBook
-from wherenext.ranking.suggest.request import Search
+from wherenext.ranking.history import HistoryBatch
+from wherenext.ranking.suggest.catalogue import UNKNOWN_KM, PhraseCatalogue
+from wherenext.ranking.suggest.request import SuggestInput
 from wherenext.ranking.vocabulary import Vocabulary
 
 A = TypeVar("A")  # a NumPy array or a torch tensor
@@ -24,7 +24,7 @@ SESSIONS, SESSION_LENGTH = 12, 5  # what the recurrent levels read; the pointer 
 KIND_PENALTY = 100  # a kind of match outweighs any difference in a model's scores
 
 
-class PhraseFacts(NamedTuple, Generic[A]):
+class PhraseFeatures(NamedTuple, Generic[A]):
     phrase: A  # (P) in the model's vocabulary; 0 for any other
     category: A  # (P) likewise
     tokens: A  # (P, TOKENS) padded with 0
@@ -32,7 +32,7 @@ class PhraseFacts(NamedTuple, Generic[A]):
     visitors: A  # (P)
 
 
-class QueryContext(NamedTuple, Generic[A]):
+class SuggestContext(NamedTuple, Generic[A]):
     """As recommend.inputs.Context, where the names are the same."""
 
     hour: A
@@ -52,7 +52,7 @@ class QueryContext(NamedTuple, Generic[A]):
     own_category: A
 
 
-class QueryChoices(NamedTuple, Generic[A]):
+class SuggestChoices(NamedTuple, Generic[A]):
     own_vector: A  # (B, S, d)
     candidate_vector: A  # (G, C, d)
     choice_km: A  # (B, S + C) from `here` to the nearest place of that name, or UNKNOWN_KM
@@ -61,25 +61,29 @@ class QueryChoices(NamedTuple, Generic[A]):
     allowed: A  # (B, S + C)
 
 
-def phrase_facts(book: PhraseBook, vocabulary: Vocabulary, rows: Ints) -> PhraseFacts[Array]:
+def phrase_features(
+    phrases: PhraseCatalogue, vocabulary: Vocabulary, rows: Ints
+) -> PhraseFeatures[Array]:
     def numbers(some: Ints) -> Ints:
         return np.array(
-            [vocabulary.number("phrases", book.keys[r]) for r in some.tolist()], np.int64
+            [vocabulary.number("phrases", phrases.keys[r]) for r in some.tolist()], np.int64
         )
 
-    return PhraseFacts(
+    return PhraseFeatures(
         phrase=numbers(rows),
-        category=numbers(book.categories[rows]),
-        tokens=book.tokens[rows].astype(np.int64),
-        searchers=book.searchers[rows].astype(np.float32),
-        visitors=book.visitors[rows].astype(np.float32),
+        category=numbers(phrases.categories[rows]),
+        tokens=phrases.tokens[rows].astype(np.int64),
+        searchers=phrases.searcher_count[rows].astype(np.float32),
+        visitors=phrases.visitor_count[rows].astype(np.float32),
     )
 
 
-def build_query_context(searches: Sequence[Search], book: PhraseBook) -> QueryContext[Array]:
-    stacked = Stacked.of([s.trail for s in searches], [s.time for s in searches])
+def build_suggest_context(
+    requests: Sequence[SuggestInput], phrases: PhraseCatalogue
+) -> SuggestContext[Array]:
+    stacked = HistoryBatch.of([s.history for s in requests], [s.time for s in requests])
     count, width = stacked.times.shape
-    padded = b"".join(query_location.padded(search.whereabouts, width) for search in searches)
+    padded = b"".join(query_location.padded(request.locations, width) for request in requests)
     packed = query_location.columns(padded).reshape(count, width)
     degrees = packed["position"]
     is_located = ~np.isnan(degrees[..., 0])
@@ -88,14 +92,14 @@ def build_query_context(searches: Sequence[Search], book: PhraseBook) -> QueryCo
     here = np.nan_to_num(points[latest])
 
     # One zone serves the whole window. With no position at all, hours are UTC.
-    local = book.catalogue.clock
+    local = phrases.catalogue.time_zones
     zones = [
         0 if math.isnan(north) else local.at(north, east)
         for north, east in degrees[latest].tolist()
     ]
     hours = local.hour_of_week(np.array(zones)[:, None], stacked.times)
     visit_km = np.where(is_located[:, 1:], geo.chord_km(points[:, 1:], here[:, None]), UNKNOWN_KM)
-    return QueryContext(
+    return SuggestContext(
         **stacked.inputs(hours),
         timed=np.ones(count, np.float32),
         here=here,
@@ -103,23 +107,23 @@ def build_query_context(searches: Sequence[Search], book: PhraseBook) -> QueryCo
         mode=packed["mode"][:, 0].astype(np.int64),
         sessions=_sessions(stacked.times[:, 1:]),
         visit_km=visit_km.astype(np.float32),
-        own_category=book.categories[stacked.own_rows],
+        own_category=phrases.categories[stacked.own_rows],
     )
 
 
 def choice_distances(
-    book: PhraseBook, context: QueryContext[Array], rows: Ints
+    phrases: PhraseCatalogue, context: SuggestContext[Array], rows: Ints
 ) -> tuple[Floats, Floats]:
     """`choice_km` and `choice_destination_km`, for candidate rows (G, C)."""
     points = np.stack([context.here, context.destination], 1)  # (B, 2, 3)
     if len(rows) == len(points):
         lines = zip(np.hstack([context.own_row, rows]), points, strict=True)
-        km = np.stack([book.nearest_km(*line) for line in lines])
+        km = np.stack([phrases.nearest_km(*line) for line in lines])
     else:
         own = np.stack(
-            [book.nearest_km(*line) for line in zip(context.own_row, points, strict=True)]
+            [phrases.nearest_km(*line) for line in zip(context.own_row, points, strict=True)]
         )
-        shared = book.nearest_km(rows[0], points.reshape(-1, 3)).reshape(len(points), 2, -1)
+        shared = phrases.nearest_km(rows[0], points.reshape(-1, 3)).reshape(len(points), 2, -1)
         km = np.concatenate([own, shared], 2)
     return km[:, 0].astype(np.float32), km[:, 1].astype(np.float32)
 

@@ -6,7 +6,7 @@ from wherenext.common import geo
 from wherenext.common.arrays import Floats, Ints
 
 
-class Spots:
+class NearestPlaceIndex:
     def __init__(self, places: Ints, names: Ints, points: Floats) -> None:
         """`names` are the places' phrase rows, and `points` the catalogue's."""
         order = names.argsort(stable=True)

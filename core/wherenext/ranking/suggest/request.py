@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from wherenext.ranking.history import Trail
+from wherenext.ranking.history import History
 
 
 @dataclass(slots=True)
-class Search:
-    trail: Trail
+class SuggestInput:
+    history: History
     time: int
-    whereabouts: bytes  # the request's, then each of the trail's events', packed
+    locations: bytes  # the request's, then each of the trail's events', packed
     prefix: str = ""  # folded
     limit: int = 10

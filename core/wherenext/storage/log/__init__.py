@@ -19,13 +19,13 @@ class Topic(StrEnum):
 INPUT_TOPICS = (Topic.EVENTS, Topic.PLACES, Topic.WEATHER, Topic.DELETIONS)
 
 
-class Message(NamedTuple):
+class ProducedRecord(NamedTuple):
     topic: Topic
     key: bytes | None
     value: bytes
 
 
-class Logged(NamedTuple):
+class ConsumedRecord(NamedTuple):
     topic: Topic
     partition: int
     offset: int
@@ -34,10 +34,10 @@ class Logged(NamedTuple):
 
 
 class Log(Protocol):
-    async def append(self, messages: Sequence[Message]) -> None:
+    async def append(self, messages: Sequence[ProducedRecord]) -> None:
         """Returns once all are durable. After Unavailable, some may be in the log."""
 
-    async def read(self, topic: Topic, after: dict[int, int], limit: int) -> list[Logged]:
+    async def read(self, topic: Topic, after: dict[int, int], limit: int) -> list[ConsumedRecord]:
         """Up to `limit` records past each partition's offset; none only at the end."""
 
     async def spans(self, topic: Topic) -> dict[int, range]:
@@ -55,12 +55,12 @@ class Log(Protocol):
     async def aclose(self) -> None: ...
 
 
-async def read_all(log: Log, topic: Topic) -> AsyncIterator[Logged]:
+async def read_all(log: Log, topic: Topic) -> AsyncIterator[ConsumedRecord]:
     """What the topic holds when this starts, and perhaps a little more."""
     ends, after = await log.spans(topic), dict[int, int]()
     while page := await log.read(topic, after, 5000):
-        after |= {logged.partition: logged.offset for logged in page}
-        for logged in page:
-            yield logged
+        after |= {consumed.partition: consumed.offset for consumed in page}
+        for consumed in page:
+            yield consumed
         if all(not span or after.get(p, -1) + 1 >= span.stop for p, span in ends.items()):
             return

@@ -18,7 +18,7 @@ from kafka.errors import (
 
 from wherenext.errors import Unavailable
 from wherenext.settings import Settings
-from wherenext.storage.log import INPUT_TOPICS, Logged, Message, Topic
+from wherenext.storage.log import INPUT_TOPICS, ConsumedRecord, ProducedRecord, Topic
 from wherenext.storage.log.kafka_config import (
     WAIT_SECONDS,
     client_options,
@@ -60,7 +60,7 @@ class KafkaLog:
         self._client = client_options(settings)
         self._connecting, self._reading = asyncio.Lock(), asyncio.Lock()
 
-    async def append(self, messages: Sequence[Message]) -> None:
+    async def append(self, messages: Sequence[ProducedRecord]) -> None:
         if not messages:
             return
         await self.connect()
@@ -95,7 +95,7 @@ class KafkaLog:
         if "_producer" not in vars(self):
             await _in_thread(self._connecting, lambda: self._producer)
 
-    async def read(self, topic: Topic, after: dict[int, int], limit: int) -> list[Logged]:
+    async def read(self, topic: Topic, after: dict[int, int], limit: int) -> list[ConsumedRecord]:
         return await _in_thread(self._reading, lambda: self._read(topic, after, limit))
 
     async def spans(self, topic: Topic) -> dict[int, range]:
@@ -167,7 +167,7 @@ class KafkaLog:
         milliseconds = int(found["retention.ms"])
         return milliseconds * 1000 if milliseconds > 0 else math.inf
 
-    def _read(self, topic: Topic, after: dict[int, int], limit: int) -> list[Logged]:
+    def _read(self, topic: Topic, after: dict[int, int], limit: int) -> list[ConsumedRecord]:
         consumer, spans = self._consumer, self._spans(topic)
         partitions = list(spans)
         if consumer.assignment() != set(partitions):
@@ -176,7 +176,7 @@ class KafkaLog:
             wanted = max(span.start, after.get(partition.partition, -1) + 1)
             if consumer.position(partition) != wanted:  # a seek throws away what was prefetched
                 consumer.seek(partition, wanted)
-        records: list[Logged] = []
+        records: list[ConsumedRecord] = []
         while len(records) < limit and any(
             consumer.position(p) < spans[p].stop for p in partitions
         ):
@@ -184,7 +184,7 @@ class KafkaLog:
             if not polled and not records:
                 consumer.end_offsets(partitions)  # raises if the silence is an outage
             records += (
-                Logged(topic, r.partition, r.offset, r.timestamp * 1000, r.value or b"")
+                ConsumedRecord(topic, r.partition, r.offset, r.timestamp * 1000, r.value or b"")
                 for batch in polled.values()
                 for r in batch
             )

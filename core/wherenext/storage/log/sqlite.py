@@ -9,7 +9,7 @@ from pathlib import Path
 
 from wherenext.common import clock
 from wherenext.process.lifecycle import when_available
-from wherenext.storage.log import INPUT_TOPICS, Logged, Message, Topic
+from wherenext.storage.log import INPUT_TOPICS, ConsumedRecord, ProducedRecord, Topic
 from wherenext.storage.sqlite import Database
 
 FORMAT_VERSION = 1
@@ -30,14 +30,14 @@ class SqliteLog:
         self._database = Database(path, _SCHEMA, FORMAT_VERSION)
         self._appended = asyncio.Event()
 
-    async def append(self, messages: Sequence[Message]) -> None:
+    async def append(self, messages: Sequence[ProducedRecord]) -> None:
         now = clock.now()
         rows = [(str(topic), now, key, value) for topic, key, value in messages]
         insert = "INSERT INTO log (topic, time, key, value) VALUES (?, ?, ?, ?)"
         await self._database.write(lambda connection: connection.executemany(insert, rows).close())
         self._appended.set()
 
-    async def read(self, topic: Topic, after: dict[int, int], limit: int) -> list[Logged]:
+    async def read(self, topic: Topic, after: dict[int, int], limit: int) -> list[ConsumedRecord]:
         return self._select(
             "FROM log WHERE position > ? AND topic = ?", limit, after.get(0, 0), topic
         )
@@ -63,7 +63,7 @@ class SqliteLog:
     async def backlog(self) -> int:
         return int(self._database.reader.execute(f"SELECT count(*) {_UNAPPLIED}").fetchone()[0])
 
-    async def feed(self, apply: Callable[[Sequence[Logged]], Awaitable[None]]) -> None:
+    async def feed(self, apply: Callable[[Sequence[ConsumedRecord]], Awaitable[None]]) -> None:
         """Runs until cancelled. A batch counts as applied only after `apply` returns."""
         while True:
             self._appended.clear()
@@ -83,9 +83,12 @@ class SqliteLog:
             lambda connection: connection.execute(update, [position]).close()
         )
 
-    def _select(self, source: str, limit: int, *parameters: object) -> list[Logged]:
+    def _select(self, source: str, limit: int, *parameters: object) -> list[ConsumedRecord]:
         rows = self._database.reader.execute(
             f"SELECT topic, position, time, value {source} ORDER BY position LIMIT ?",
             (*parameters, limit),
         )
-        return [Logged(Topic(topic), 0, offset, time, value) for topic, offset, time, value in rows]
+        return [
+            ConsumedRecord(Topic(topic), 0, offset, time, value)
+            for topic, offset, time, value in rows
+        ]

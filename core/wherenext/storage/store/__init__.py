@@ -8,7 +8,7 @@ class Write(NamedTuple):
     key: bytes
     expected: bytes | None  # what the writer read; None for an absent key
     value: bytes
-    announce: bool = False  # lists the key among the changes
+    publish_change: bool = False  # lists the key among the changes
 
 
 class Change(NamedTuple):
@@ -29,13 +29,13 @@ class Store(Protocol):
     async def read(self, keys: Sequence[bytes]) -> list[bytes | None]:
         """In one round trip."""
 
-    async def swap(self, writes: Sequence[Write]) -> list[bool]:
+    async def compare_and_set(self, writes: Sequence[Write]) -> list[bool]:
         """Makes each write whose key still holds `expected`, and says which were made."""
 
     async def changes(self, after: int, limit: int) -> list[Change]:
         """The announced keys, each once, in the order of their latest announcement."""
 
-    async def checkpoints(self, one_a_server: bool = False) -> list[Checkpoint]:
+    async def checkpoints(self, one_per_server: bool = False) -> list[Checkpoint]:
         """See wherenext.storage.store.checkpoints. None for a store that cannot lose a write."""
 
     async def aclose(self) -> None: ...

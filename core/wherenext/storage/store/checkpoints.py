@@ -19,5 +19,5 @@ def are_current(checkpoints: Iterable[Checkpoint]) -> bool:
     return all(parse_checkpoint(each).run_id == each.run_id for each in checkpoints)
 
 
-async def is_whole(store: Store) -> bool:
-    return are_current(await store.checkpoints(one_a_server=True))
+async def is_consistent(store: Store) -> bool:
+    return are_current(await store.checkpoints(one_per_server=True))

@@ -32,7 +32,7 @@ class SqliteStore:
     async def read(self, keys: Sequence[bytes]) -> list[bytes | None]:
         return _read(self._database.reader, keys)
 
-    async def swap(self, writes: Sequence[Write]) -> list[bool]:
+    async def compare_and_set(self, writes: Sequence[Write]) -> list[bool]:
         def transaction(connection: sqlite3.Connection) -> list[bool]:
             current = _read(connection, [write.key for write in writes])
             made = [write.expected == value for write, value in zip(writes, current, strict=True)]
@@ -43,7 +43,7 @@ class SqliteStore:
             )
             connection.executemany(
                 "INSERT OR REPLACE INTO changes (key) VALUES (?)",
-                [(write.key,) for write in fresh if write.announce],
+                [(write.key,) for write in fresh if write.publish_change],
             )
             return made
 
@@ -57,7 +57,7 @@ class SqliteStore:
         )
         return list(map(Change._make, rows))
 
-    async def checkpoints(self, one_a_server: bool = False) -> list[Checkpoint]:
+    async def checkpoints(self, one_per_server: bool = False) -> list[Checkpoint]:
         return []
 
     async def aclose(self) -> None:

@@ -17,13 +17,13 @@ from wherenext.errors import Unavailable
 from wherenext.settings import Settings
 from wherenext.storage.store import Change, Checkpoint, Write
 
-_WRITES_A_CALL = 500  # a script blocks every reader while it runs
+_WRITES_PER_CALL = 500  # a script blocks every reader while it runs
 _REPLY_SECONDS = 5
-_SLOTS, _SLOTS_A_CHECKPOINT = 16384, 256
+_SLOTS, _SLOTS_PER_CHECKPOINT = 16384, 256
 
 # KEYS: one a write, then the list of changes if any is announced. ARGV: three a write.
 # Positions are at least the time, so they keep rising even if the server comes back empty.
-_SWAP = """
+_COMPARE_AND_SET = """
 local made, changes, position = {}, KEYS[#KEYS], nil
 for i = 1, #ARGV / 3 do
   local key, current = KEYS[i], redis.call('GET', KEYS[i])
@@ -67,18 +67,20 @@ class ValkeyStore:
         read = self._client.mget_nonatomic if self._is_cluster else self._client.mget
         return list(await _reply(read([self._prefix + key for key in keys])))
 
-    async def swap(self, writes: Sequence[Write]) -> list[bool]:
+    async def compare_and_set(self, writes: Sequence[Write]) -> list[bool]:
         by_slot: dict[int, list[int]] = defaultdict(list)  # a cluster runs a script on one slot
         for index, write in enumerate(writes):
             by_slot[key_slot(self._prefix + write.key) if self._is_cluster else 0].append(index)
         groups = [
-            indices[start : start + _WRITES_A_CALL]
+            indices[start : start + _WRITES_PER_CALL]
             for indices in by_slot.values()
-            for start in range(0, len(indices), _WRITES_A_CALL)
+            for start in range(0, len(indices), _WRITES_PER_CALL)
         ]
-        calls = [self._swap_call([writes[index] for index in group]) for group in groups]
+        calls = [self._script_call([writes[index] for index in group]) for group in groups]
         made = [False] * len(writes)
-        for group, outcomes in zip(groups, await _reply(self._run(_SWAP, calls)), strict=True):
+        for group, outcomes in zip(
+            groups, await _reply(self._run(_COMPARE_AND_SET, calls)), strict=True
+        ):
             for index, outcome in zip(group, outcomes, strict=True):
                 made[index] = bool(outcome)
         return made
@@ -95,15 +97,15 @@ class ValkeyStore:
             if value is not None
         ]
 
-    async def checkpoints(self, one_a_server: bool = False) -> list[Checkpoint]:
-        return list(await _reply(self._checkpoints(one_a_server)))
+    async def checkpoints(self, one_per_server: bool = False) -> list[Checkpoint]:
+        return list(await _reply(self._checkpoints(one_per_server)))
 
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    async def _checkpoints(self, one_a_server: bool) -> list[Checkpoint]:
+    async def _checkpoints(self, one_per_server: bool) -> list[Checkpoint]:
         keys = _spread_checkpoints() if self._is_cluster else [CHECKPOINT_KEY]
-        if self._is_cluster and one_a_server:
+        if self._is_cluster and one_per_server:
             await self._client.initialize()
             keys = list({self._client.get_node_from_key(key).name: key for key in keys}.values())
         replies = await self._run(_CHECKPOINT, [([self._prefix + key], []) for key in keys])
@@ -112,12 +114,12 @@ class ValkeyStore:
             for key, (value, run_id) in zip(keys, replies, strict=True)
         ]
 
-    def _swap_call(self, writes: list[Write]) -> Call:
+    def _script_call(self, writes: list[Write]) -> Call:
         keys, arguments = [self._prefix + write.key for write in writes], []
-        for _, expected, value, announce in writes:
+        for _, expected, value, publish_change in writes:
             digest = b"" if expected is None else hashlib.sha1(expected).hexdigest().encode()
-            arguments += [digest, value, b"1" if announce else b"0"]
-        return [*keys, self._changes] if any(w.announce for w in writes) else keys, arguments
+            arguments += [digest, value, b"1" if publish_change else b"0"]
+        return [*keys, self._changes] if any(w.publish_change for w in writes) else keys, arguments
 
     async def _run(self, script: str, calls: list[Call]) -> list[Any]:
         """In one round trip. Both scripts are safe to repeat."""
@@ -142,8 +144,8 @@ def _spread_checkpoints() -> list[bytes]:
     """Keys all through a cluster's slots, so that each server holds some, however they move."""
     by_range: dict[int, bytes] = {}
     keys = (b"{%d}%s" % (tag, CHECKPOINT_KEY) for tag in count())
-    while len(by_range) < _SLOTS // _SLOTS_A_CHECKPOINT:
-        by_range.setdefault(key_slot(key := next(keys)) // _SLOTS_A_CHECKPOINT, key)
+    while len(by_range) < _SLOTS // _SLOTS_PER_CHECKPOINT:
+        by_range.setdefault(key_slot(key := next(keys)) // _SLOTS_PER_CHECKPOINT, key)
     return list(by_range.values())
 
 

@@ -10,8 +10,8 @@ from prometheus_client import Counter, Histogram
 
 from wherenext.errors import BY_CODE, Exhausted, Forbidden, Overloaded, WherenextError
 from wherenext.settings import Settings, is_loopback
-from wherenext.transport.access.auth import Identities
-from wherenext.transport.access.rate_limit import Rates
+from wherenext.transport.access.auth import Authenticator
+from wherenext.transport.access.rate_limit import RateLimiter
 from wherenext.transport.api import Handlers
 
 logger = logging.getLogger(__name__)
@@ -23,10 +23,10 @@ SECONDS = Histogram(
     buckets=(0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 1, 5),
 )
 
-MOST_CALLS_AT_ONCE = 512
-MOST_CALLS_A_USER = 16  # so that no one fills a server with slow uploads
-MOST_BYTES_AT_ONCE = 256 * 1024 * 1024
-EVENTS_AS_ONE_CALL = 50
+MAX_CALLS_AT_ONCE = 512
+MAX_CALLS_PER_USER = 16  # so that no one fills a server with slow uploads
+MAX_BYTES_AT_ONCE = 256 * 1024 * 1024
+ITEMS_PER_CALL = 50
 _CODES = ("OK", "CANCELLED", "INTERNAL", *BY_CODE)
 
 
@@ -38,13 +38,13 @@ def require_authentication(settings: Settings) -> None:
         )
 
 
-class Gate:
+class AdmissionControl:
     def __init__(self, settings: Settings, handlers: Handlers) -> None:
         require_authentication(settings)
         self.methods = list(handlers)
         self.is_open = not settings.service_key_list  # everyone counts as a backend
-        self._handlers, self._identities = handlers, Identities(settings)
-        self._rates = Rates(settings.user_rate)
+        self._handlers, self._authenticator = handlers, Authenticator(settings)
+        self._rate_limiter = RateLimiter(settings.user_rate)
         self._calls = self._bytes = 0
         self._calls_of: dict[str | None, int] = {}
         self._counts = {(m, code): REQUESTS.labels(m, code) for m in handlers for code in _CODES}
@@ -52,7 +52,7 @@ class Gate:
 
     async def user_of(self, authorization: str) -> str | None:
         """None for a backend."""
-        return None if self.is_open else await self._identities.user_of(authorization)
+        return None if self.is_open else await self._authenticator.user_of(authorization)
 
     async def call(
         self, method: str, authorization: str, size: int, read: Callable[[], Awaitable[Any]]
@@ -87,12 +87,12 @@ class Gate:
 
     def _admit(self, method: str, user: str | None) -> None:
         if user is not None:
-            self._rates.admit(user)
-            if self._calls_of.get(user, 0) >= MOST_CALLS_A_USER:
-                raise Exhausted(f"a user may have {MOST_CALLS_A_USER} calls under way: slow down")
+            self._rate_limiter.admit(user)
+            if self._calls_of.get(user, 0) >= MAX_CALLS_PER_USER:
+                raise Exhausted(f"a user may have {MAX_CALLS_PER_USER} calls under way: slow down")
             if method == "BatchRecommend":
                 raise Forbidden("only a service key may ask in batches")
-        if self._calls >= MOST_CALLS_AT_ONCE or self._bytes >= MOST_BYTES_AT_ONCE:
+        if self._calls >= MAX_CALLS_AT_ONCE or self._bytes >= MAX_BYTES_AT_ONCE:
             raise Overloaded
 
     def _answer(self, method: str, request: Any, user: str | None) -> Awaitable[Any]:
@@ -101,7 +101,7 @@ class Gate:
             return handler(request)
         if method == "Publish":  # it refuses item by item
             items = sum(len(listed) for _, listed in request.ListFields())
-            self._rates.charge(user, items / EVENTS_AS_ONE_CALL)
+            self._rate_limiter.charge(user, items / ITEMS_PER_CALL)
             return handler(request, user)
         if request.user_id != user:
             raise Forbidden("user_id must be the token's subject")

@@ -25,7 +25,7 @@ _TRUSTED_SECONDS = 60  # before a token is checked again, against keys that may 
 _KEYS_LAST_SECONDS, _KEYS_PAUSE_SECONDS = 300, 10
 
 
-class Identities:
+class Authenticator:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._keys = {_digest(key) for key in settings.service_key_list}

@@ -9,11 +9,11 @@ from wherenext.errors import Exhausted
 BURST_SECONDS = 10
 
 
-class Rates:
+class RateLimiter:
     """A token bucket a user, kept as the time at which it will be full again."""
 
-    def __init__(self, calls_a_second: float) -> None:
-        self._rate = calls_a_second
+    def __init__(self, calls_per_second: float) -> None:
+        self._rate = calls_per_second
         self._full_at: LRUCache[str, float] = LRUCache(100_000)
 
     def admit(self, user: str) -> None:

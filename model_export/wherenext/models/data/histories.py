@@ -5,10 +5,10 @@ import numpy as np
 from wherenext.common.arrays import Ints
 from wherenext.domain.window import REMEMBERED, WINDOW_SIZE
 from wherenext.models.data.timeline import Timeline
-from wherenext.ranking.history import Trail
+from wherenext.ranking.history import History
 
 
-class Trails:
+class HistoryIndex:
     def __init__(self, timeline: Timeline, rows: Ints) -> None:
         self._earlier, self._times, self._rows = timeline.earlier, timeline.times, rows
         self._slot_of_row = np.zeros(rows.max() + 1, np.uint8)
@@ -18,7 +18,7 @@ class Trails:
         self._next = np.full(len(order), len(order))
         self._next[order[:-1][returns]] = order[1:][returns]
 
-    def before(self, label: int) -> Trail:
+    def before(self, label: int) -> History:
         """What `Trail.of_window` gives for a window of the events before the label."""
         first = label - int(self._earlier[label])
         oldest = max(first, label - WINDOW_SIZE)
@@ -33,4 +33,4 @@ class Trails:
         rows = self._rows[latest]
         self._slot_of_row[rows] = np.arange(len(rows))
         slots = self._slot_of_row[self._rows[oldest:label][::-1]]
-        return Trail(rows, self._times[latest], slots, self._times[oldest:label][::-1])
+        return History(rows, self._times[latest], slots, self._times[oldest:label][::-1])

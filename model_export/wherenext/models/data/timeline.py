@@ -9,12 +9,12 @@ import numpy as np
 
 from wherenext.common.arrays import Bools, Ints
 from wherenext.common.clock import END_OF_TIME
-from wherenext.datasets.dataset import Histories
+from wherenext.datasets.dataset import EventsByUser
 from wherenext.ranking.base import Items
 from wherenext.ranking.vocabulary import Vocabulary
 
 TRAIN, VALIDATION, TEST = range(3)
-_MOST_LABELS, _SCORES_TO_SPEND = 20_000, 200_000_000
+_MAX_LABELS, _SCORES_TO_SPEND = 20_000, 200_000_000
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Timeline:
     items: Items
     vocabulary: Vocabulary
 
-    def __init__(self, by_user: Histories, split: Split) -> None:
+    def __init__(self, by_user: EventsByUser, split: Split) -> None:
         self.user_ids = list(by_user)
         self.events = [event for events in by_user.values() for event in events]
         lengths = np.array([len(events) for events in by_user.values()], np.int64)
@@ -54,9 +54,9 @@ class Timeline:
         """The events of one part that have a past to be predicted from."""
         return np.flatnonzero((self.parts == part) & (self.earlier > 0))
 
-    def affordable(self, labels: Ints, least: int) -> Ints:
+    def subsample(self, labels: Ints, least: int) -> Ints:
         """An even sample: fewer where each label means scoring more items."""
-        most = max(min(_SCORES_TO_SPEND // len(self.items), _MOST_LABELS), least)
+        most = max(min(_SCORES_TO_SPEND // len(self.items), _MAX_LABELS), least)
         return (
             labels[np.linspace(0, len(labels) - 1, most).astype(np.int64)]
             if len(labels) > most
@@ -71,7 +71,7 @@ class Timeline:
         return (-activity).argsort(stable=True)[: np.count_nonzero(activity)]
 
     @contextmanager
-    def speaking(self, vocabulary: Vocabulary) -> Iterator[None]:
+    def using_vocabulary(self, vocabulary: Vocabulary) -> Iterator[None]:
         """Lets a model that was trained elsewhere be asked."""
         own, self.vocabulary = self.vocabulary, vocabulary
         try:
@@ -79,7 +79,7 @@ class Timeline:
         finally:
             self.vocabulary = own
 
-    def find(self, wanted: Histories) -> Ints:
+    def find(self, wanted: EventsByUser) -> Ints:
         """The indices of those of the wanted events that are here."""
         keys = {(user, *event[:2]) for user, events in wanted.items() for event in events}
         owners = map(self.user_ids.__getitem__, self.users.tolist())
@@ -87,14 +87,14 @@ class Timeline:
             [(u, *e[:2]) in keys for u, e in zip(owners, self.events, strict=True)]
         )
 
-    def people_before(self, subjects: Ints) -> Ints:
+    def users_before(self, subjects: Ints) -> Ints:
         """For each event, how many distinct people had had its subject by then."""
         order = np.lexsort((self.times, subjects))
         is_first = self.first_by_user(subjects)[order]
         so_far = is_first.cumsum() - is_first
-        people = np.empty(len(order), np.int64)
-        people[order] = so_far - so_far[subjects[order].searchsorted(subjects[order])]
-        return people
+        user_count = np.empty(len(order), np.int64)
+        user_count[order] = so_far - so_far[subjects[order].searchsorted(subjects[order])]
+        return user_count
 
     def first_by_user(self, subjects: Ints) -> Bools:
         """Marks each user's first event with each subject."""

@@ -14,7 +14,7 @@ from wherenext.models.networks.base import Model, TorchNetwork
 from wherenext.models.training.loop import best_device
 from wherenext.models.training.metrics import METRICS, Estimate, estimate
 from wherenext.models.training.pipeline import train
-from wherenext.models.training.task import Task, View, parse_recipe
+from wherenext.models.training.task import Task, View, parse_spec
 
 Figures = dict[str, Estimate]  # by metric
 
@@ -35,53 +35,55 @@ class Evaluation:
 
 def evaluate(
     task: Task,
-    specs: Sequence[str],
+    model_names: Sequence[str],
     part: int,
     seeds: Sequence[int],
     singled_out: Ints,
-    inspect: Callable[[str, Model], None] = lambda spec, model: None,
+    inspect: Callable[[str, Model], None] = lambda model_name, model: None,
 ) -> Evaluation:
     """A label's value is its mean over the seeds. `inspect` sees each trained model."""
-    recipes = {spec: parse_recipe(spec, task.models) for spec in specs}
-    labels = task.history.labels(part)
+    specs = {model_name: parse_spec(model_name, task.models) for model_name in model_names}
+    labels = task.timeline.labels(part)
     if not len(labels):
         raise InvalidInput("this split leaves no event to evaluate on: it needs more data")
     runs: dict[str, dict[str, list[View]]] = defaultdict(lambda: defaultdict(list))
     seconds: dict[str, list[float]] = defaultdict(list)
-    for spec, recipe in recipes.items():
-        for seed in seeds if recipe.config.epochs else seeds[:1]:
-            say(f"Evaluating {spec}" + (f", seed {seed}" if recipe.config.epochs else ""))
+    for model_name, spec in specs.items():
+        for seed in seeds if spec.config.epochs else seeds[:1]:
+            say(f"Evaluating {model_name}" + (f", seed {seed}" if spec.config.epochs else ""))
             started = time.monotonic()
-            model = train(task, recipe, seed)
-            seconds[spec].append(time.monotonic() - started)
+            model = train(task, spec, seed)
+            seconds[model_name].append(time.monotonic() - started)
             for name, view in task.views(
                 TorchNetwork(model, best_device()), labels, singled_out
             ).items():
                 if len(view.labels):
-                    runs[name][spec].append(view)
-            inspect(spec, model)
+                    runs[name][model_name].append(view)
+            inspect(model_name, model)
     return Evaluation(
         {name: _summarise(task, by_model) for name, by_model in runs.items()},
-        {spec: round(float(np.mean(taken)), 1) for spec, taken in seconds.items()},
+        {model_name: round(float(np.mean(taken)), 1) for model_name, taken in seconds.items()},
     )
 
 
 def _summarise(task: Task, by_model: dict[str, list[View]]) -> ViewResult:
-    users = task.history.users[next(iter(by_model.values()))[0].labels]
-    values = {spec: _values(views) for spec, views in by_model.items()}
+    users = task.timeline.users[next(iter(by_model.values()))[0].labels]
+    values = {model_name: _values(views) for model_name, views in by_model.items()}
     result = ViewResult(
         len(users),
         {
-            spec: {name: estimate(v, users) for name, v in each.items()}
-            for spec, each in values.items()
+            model_name: {name: estimate(v, users) for name, v in each.items()}
+            for model_name, each in values.items()
         },
     )
-    if baselines := [spec for spec in values if spec in task.baselines]:
-        best = result.best_baseline = max(baselines, key=lambda spec: values[spec]["mrr@10"].mean())
+    if baselines := [model_name for model_name in values if model_name in task.baselines]:
+        best = result.best_baseline = max(
+            baselines, key=lambda model_name: values[model_name]["mrr@10"].mean()
+        )
         result.over_best_baseline = {
-            spec: {name: estimate(v - values[best][name], users) for name, v in each.items()}
-            for spec, each in values.items()
-            if spec not in baselines
+            model_name: {name: estimate(v - values[best][name], users) for name, v in each.items()}
+            for model_name, each in values.items()
+            if model_name not in baselines
         }
     return result
 

@@ -32,13 +32,13 @@ def attention_map(task: Task, model: Model, part: int) -> AttentionMap | None:
     """For one label of the user with the longest past. Visits are named by category alone."""
     if not isinstance(model, Caran | CaranPaper):
         return None
-    history = task.history
-    labels = history.labels(part)
-    label = labels[history.earlier[labels].argmax()]
+    timeline = task.timeline
+    labels = timeline.labels(part)
+    label = labels[timeline.earlier[labels].argmax()]
     _, context, choices = task.sample(TorchNetwork(model.cpu(), "cpu"), np.array([label]))
     with torch.no_grad():
         weights = model.attention(tensors(context), tensors(choices))[0].numpy()
-    places = [history.catalogue.places[row] for row in context.own_row[0, context.visit_slot[0]]]
+    places = [timeline.catalogue.places[row] for row in context.own_row[0, context.visit_slot[0]]]
     slots = context.visit_slot[0]
     return AttentionMap(
         weights, [f"{p.category or 'place'} #{s + 1}" for p, s in zip(places, slots, strict=True)]
@@ -60,14 +60,16 @@ def render(
             views=evaluation.views,
             bars={name: _png(_bars(view, baselines)) for name, view in evaluation.views.items()},
             sweeps={name: _png(_sweep(name, points)) for name, points in _sweeps(first).items()},
-            maps={spec: _png(_heat(attention)) for spec, attention in maps.items()},
+            maps={model_name: _png(_heat(attention)) for model_name, attention in maps.items()},
         )
     )
 
 
 def _bars(view: ViewResult, baselines: tuple[str, ...]) -> Figure:
     figure = Figure((9, 0.9 + 0.3 * len(view.models)), layout="constrained")
-    colours = [_BASELINE_COLOUR if spec in baselines else _MODEL_COLOUR for spec in view.models]
+    colours = [
+        _BASELINE_COLOUR if model_name in baselines else _MODEL_COLOUR for model_name in view.models
+    ]
     for axes, metric in zip(
         figure.subplots(1, 2, sharey=True), ("recall@10", "mrr@10"), strict=True
     ):
@@ -82,8 +84,8 @@ def _bars(view: ViewResult, baselines: tuple[str, ...]) -> Figure:
 
 def _sweeps(view: ViewResult) -> dict[str, dict[int, float]]:
     sweeps: dict[str, dict[int, float]] = defaultdict(dict)
-    for spec, figures in view.models.items():
-        start, _, value = spec.rpartition("=")
+    for model_name, figures in view.models.items():
+        start, _, value = model_name.rpartition("=")
         if start.endswith(_SWEPT) and value.isdigit():
             sweeps[start][int(value)] = figures["recall@5"].mean
     return {name: points for name, points in sweeps.items() if len(points) > 1}

@@ -43,10 +43,10 @@ class Model(nn.Module):
         super().__init__()
         self.config = config
 
-    def calibrate(self, history: Any) -> None:
+    def calibrate(self, timeline: Any) -> None:
         """Takes what is counted, not learnt, from the training events."""
 
-    def encode(self, facts: Any) -> Tensor:
+    def encode(self, features: Any) -> Tensor:
         """One vector an item: (P, d)."""
         raise NotImplementedError
 
@@ -70,8 +70,8 @@ class TorchNetwork(Network):
         self._model, self._device = model, device
 
     @torch.no_grad()
-    def encode(self, facts: Any) -> Floats:
-        return self._model.encode(tensors(facts, self._device)).cpu().numpy()
+    def encode(self, features: Any) -> Floats:
+        return self._model.encode(tensors(features, self._device)).cpu().numpy()
 
     @torch.no_grad()
     def top(self, context: Any, choices: Any, k: int) -> tuple[Floats, Ints]:

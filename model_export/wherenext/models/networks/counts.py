@@ -11,17 +11,17 @@ from torch import Tensor
 
 from wherenext.common.arrays import Ints
 from wherenext.models.networks.layers import membership
-from wherenext.ranking.recommend.inputs import Choices, Context
-from wherenext.ranking.suggest.inputs import QueryChoices, QueryContext
+from wherenext.ranking.recommend.inputs import RecommendChoices, RecommendContext
+from wherenext.ranking.suggest.inputs import SuggestChoices, SuggestContext
 
-AnyContext = Context[Tensor] | QueryContext[Tensor]
-AnyChoices = Choices[Tensor] | QueryChoices[Tensor]
+AnyContext = RecommendContext[Tensor] | SuggestContext[Tensor]
+AnyChoices = RecommendChoices[Tensor] | SuggestChoices[Tensor]
 _FOLLOWERS = 32
 
 
-def popularity_and_number(people: Tensor, numbers: Tensor) -> Tensor:
+def popularity_and_number(user_count: Tensor, numbers: Tensor) -> Tensor:
     spread = (numbers.double() * 0.6180339887 % 1).float()  # orders equals, and means nothing
-    return torch.stack([people + spread / 2 + 0.01, numbers.float()], 1)
+    return torch.stack([user_count + spread / 2 + 0.01, numbers.float()], 1)
 
 
 def column(choices: AnyChoices, index: int) -> Tensor:
@@ -33,9 +33,9 @@ def column(choices: AnyChoices, index: int) -> Tensor:
 def tally(context: AnyContext, choices: AnyChoices, weights: Tensor) -> Tensor:
     """Each own item's sum of its events' weights, then a trace of popularity: (B, S + C)."""
     member = membership(context.visit_real, context.visit_slot, context.own_row.shape[1])
-    people, own = column(choices, 0), (member @ weights[..., None])[..., 0]
-    rest = torch.zeros_like(people[:, own.shape[1] :])
-    return torch.cat([own, rest], 1) + 1e-4 * people / (people + 100)
+    user_count, own = column(choices, 0), (member @ weights[..., None])[..., 0]
+    rest = torch.zeros_like(user_count[:, own.shape[1] :])
+    return torch.cat([own, rest], 1) + 1e-4 * user_count / (user_count + 100)
 
 
 def ranks(context: AnyContext) -> Tensor:
@@ -47,7 +47,7 @@ def decayed_by_hour(context: AnyContext) -> Tensor:
     return torch.exp(math.log(0.95) * ranks(context)) * hour_match
 
 
-class Followers(torch.nn.Module):
+class TransitionCounts(torch.nn.Module):
     """For each item, the shares of what most often came next in training."""
 
     items: Tensor

@@ -15,7 +15,7 @@ def embedding(count: int, width: int, spread: float = 0.02) -> nn.Embedding:
     return table
 
 
-def forget(ids: Tensor, share: float, training: bool) -> Tensor:
+def id_dropout(ids: Tensor, share: float, training: bool) -> Tensor:
     """Swaps some ids for 0, which teaches a model to cope with things newer than itself."""
     return ids * (torch.rand(ids.shape, device=ids.device) >= share) if training else ids
 

@@ -28,7 +28,7 @@ _HEADS, _VOTES = 4, 8
 _DAY = math.pi / 12  # radians an hour
 
 
-class Past(NamedTuple):
+class HistoryEncoding(NamedTuple):
     real: Tensor  # (B, N) 0 for padding
     own_real: Tensor  # (B, S)
     member: Tensor  # (B, S, N)
@@ -38,9 +38,9 @@ class Past(NamedTuple):
     taste: Tensor  # (B, d) the own items' vectors, pooled
 
 
-class Habits(nn.Module):
-    most_idle: Tensor
-    most_age: Tensor
+class RepeatHead(nn.Module):
+    max_idle: Tensor
+    max_age: Tensor
 
     def __init__(self, width: int, event_width: int, extra_facts: int, dropout: float) -> None:
         super().__init__()
@@ -67,8 +67,8 @@ class Habits(nn.Module):
         times = timeline.times[timeline.parts == TRAIN] / clock.HOUR
         follows = timeline.earlier[timeline.parts == TRAIN][1:] > 0
         if follows.any():
-            self.most_idle.fill_(np.quantile(np.diff(times)[follows], 0.99))
-            self.most_age.fill_(np.ptp(times))
+            self.max_idle.fill_(np.quantile(np.diff(times)[follows], 0.99))
+            self.max_age.fill_(np.ptp(times))
 
     def describe(
         self,
@@ -77,15 +77,15 @@ class Habits(nn.Module):
         squared_km: Tensor,
         extra_facts: list[Tensor],
         context: Tensor,
-    ) -> Past:
+    ) -> HistoryEncoding:
         """`c` is a task's Context; `vectors` and `squared_km` are the own items'.
 
         `extra_facts`, each (B, N), and `context` (B, N, e) are the model's own say on each event.
         """
         real, own_real = c.visit_real.float(), (c.own_row > 0).float()
         member = membership(c.visit_real, c.visit_slot, c.own_row.shape[1])
-        idle, timed = c.idle.minimum(self.most_idle)[:, None], c.timed[:, None]
-        age = c.visit_age.minimum(self.most_age) * real
+        idle, timed = c.idle.minimum(self.max_idle)[:, None], c.timed[:, None]
+        age = c.visit_age.minimum(self.max_age) * real
         rank = torch.arange(real.shape[1], device=real.device).float()
         today = (age + idle < 12).float() * real
         tallies = member @ _side_by_side(real, real * 0.9**rank, real * 0.98**rank, today)
@@ -94,14 +94,14 @@ class Habits(nn.Module):
             (c.own_row == c.own_row[:, :1]).float(),
             (c.own_category == c.own_category[:, :1]).float(),
             (squared_km < 0.3**2).float(),
-            log_hours(c.own_age.minimum(self.most_age) + idle),
+            log_hours(c.own_age.minimum(self.max_age) + idle),
         )
         own_facts = torch.cat([own_facts, tallies.log1p()], -1)
 
         has_earlier = earlier(real)
         phase = (c.hour[:, None] - c.visit_hour) * _DAY
         day, week = phase.cos(), (phase / 7).cos()
-        gap = log_hours((earlier(age) - age).relu().minimum(self.most_idle))
+        gap = log_hours((earlier(age) - age).relu().minimum(self.max_idle))
         event_facts = _side_by_side(
             log_hours(age + idle),
             (rank.log1p() / 2).expand_as(real),
@@ -133,23 +133,23 @@ class Habits(nn.Module):
         taste = (own_real[:, None] @ vectors)[:, 0] / (distinct + 1).sqrt()
         request = self.request_in(torch.cat(request_facts, 1))
         request = request + self.recent_in(torch.cat([vectors[:, 0], taste], 1))
-        return Past(
+        return HistoryEncoding(
             real, own_real, member, own_facts, self.event_out(events.relu()), request, taste
         )
 
-    def attention(self, past: Past, request: Tensor) -> Tensor:
+    def attention(self, past: HistoryEncoding, request: Tensor) -> Tensor:
         """Equation 10 with the request as its one query: (B, heads, N)."""
         width = past.events.shape[2]
         scores = self.ask(request).unflatten(1, (_HEADS, width)) @ past.events.transpose(1, 2)
         return masked_softmax(scores / math.sqrt(width), past.real[:, None])
 
-    def attend(self, past: Past, request: Tensor) -> Tensor:
+    def attend(self, past: HistoryEncoding, request: Tensor) -> Tensor:
         read = (self.attention(past, request) @ past.events).flatten(1)
         request = request + self.told(torch.cat([read, past.events[:, 0] * past.real[:, :1]], 1))
         state: Tensor = self.norm(request + self.think(request))
         return state
 
-    def score(self, past: Past, state: Tensor, wish: Tensor, vectors: Tensor) -> Tensor:
+    def score(self, past: HistoryEncoding, state: Tensor, wish: Tensor, vectors: Tensor) -> Tensor:
         """Logits of the own items: (B, S). `wish` is what the catalogue's head is looking for."""
         scale, shift = self.modulate(state)[:, None].chunk(2, -1)
         votes = self.vote((past.events * (1 + scale) + shift).relu()).clamp(max=20).exp()

@@ -16,17 +16,17 @@ from wherenext.domain.window import WINDOW_SIZE
 from wherenext.models.networks.base import Config, Model
 from wherenext.models.networks.layers import (
     embedding,
-    forget,
+    id_dropout,
     log_km,
     mlp,
     per_group,
     positional_encoding,
     squared_km,
 )
-from wherenext.models.networks.repeat_head import OWN_FACTS, Habits, Past
-from wherenext.models.recommend.timeline import Visits
+from wherenext.models.networks.repeat_head import OWN_FACTS, HistoryEncoding, RepeatHead
+from wherenext.models.recommend.timeline import CheckInTimeline
 from wherenext.ranking.base import travel_penalty
-from wherenext.ranking.recommend.inputs import Choices, Context, PlaceFacts
+from wherenext.ranking.recommend.inputs import PlaceFeatures, RecommendChoices, RecommendContext
 from wherenext.ranking.vocabulary import Vocabulary
 
 _WAVES = 32
@@ -76,60 +76,69 @@ class Caran(Model):
         self.position = nn.Linear(e, e, bias=False)
         nn.init.normal_(self.position.weight, std=0.01)
         self.narrow = nn.Linear(d, e, bias=False)
-        self.habits = Habits(d, e, extra_facts=1, dropout=config.dropout)
+        self.repeat_head = RepeatHead(d, e, extra_facts=1, dropout=config.dropout)
         self.wish, self.reach = nn.Linear(d, d), nn.Linear(d, 3)
         self.pull = nn.Linear(OWN_FACTS, 1)
         self.drop = nn.Dropout(config.dropout)
 
-    def calibrate(self, history: Visits) -> None:
-        self.habits.calibrate(history)
+    def calibrate(self, timeline: CheckInTimeline) -> None:
+        self.repeat_head.calibrate(timeline)
 
-    def encode(self, facts: PlaceFacts[Tensor]) -> Tensor:
-        place = forget(facts.place, self.config.id_dropout, self.training)
-        renown = torch.stack([facts.people.log1p() / 2 - 1, (place == 0).float()], -1)
-        phase = torch.remainder(facts.point @ self.waves, 2 * math.pi).float()
-        vectors: Tensor = self.drop(self.place(place)) + self.category(facts.category)
+    def encode(self, features: PlaceFeatures[Tensor]) -> Tensor:
+        place = id_dropout(features.place, self.config.id_dropout, self.training)
+        renown = torch.stack([features.people.log1p() / 2 - 1, (place == 0).float()], -1)
+        phase = torch.remainder(features.point @ self.waves, 2 * math.pi).float()
+        vectors: Tensor = self.drop(self.place(place)) + self.category(features.category)
         vectors += self.popularity(renown) / 10 + self.area(
             torch.cat([phase.sin(), phase.cos()], -1)
         )
         return vectors
 
-    def forward(self, context: Context[Tensor], choices: Choices[Tensor]) -> Tensor:
+    def forward(
+        self, context: RecommendContext[Tensor], choices: RecommendChoices[Tensor]
+    ) -> Tensor:
         own_squared = squared_km(context.here[:, None], context.own_point)[:, 0]  # (B, S)
         past, request = self._read(context, choices, own_squared)
-        state = self.habits.attend(past, request)  # (B, d)
+        state = self.repeat_head.attend(past, request)  # (B, d)
         wish = self.wish(self.drop(state)) + past.taste
-        own = self.habits.score(past, state, wish, choices.own_vector)
+        own = self.repeat_head.score(past, state, wish, choices.own_vector)
         own = own - travel_penalty(own_squared.sqrt())
         return torch.cat([own, self._explore(context, choices, past, state, wish)], 1)
 
-    def attention(self, context: Context[Tensor], choices: Choices[Tensor]) -> Tensor:
+    def attention(
+        self, context: RecommendContext[Tensor], choices: RecommendChoices[Tensor]
+    ) -> Tensor:
         own_squared = squared_km(context.here[:, None], context.own_point)[:, 0]
-        return self.habits.attention(*self._read(context, choices, own_squared))
+        return self.repeat_head.attention(*self._read(context, choices, own_squared))
 
     def _read(
-        self, c: Context[Tensor], choices: Choices[Tensor], own_squared: Tensor
-    ) -> tuple[Past, Tensor]:
+        self, c: RecommendContext[Tensor], choices: RecommendChoices[Tensor], own_squared: Tensor
+    ) -> tuple[HistoryEncoding, Tensor]:
         """Equations 5 to 7, for each visit and for the request."""
         config = self.config
         hours = self.week_hour.weight + self.day_hour.weight.repeat(7, 1)
         skies = self.weather.weight * config.weather
-        weather = forget(c.weather, 0.1, self.training) * int(config.weather)
+        weather = id_dropout(c.weather, 0.1, self.training) * int(config.weather)
         visit_context = (  # (B, N, e)
             F.embedding(c.visit_hour.long(), self.narrow(hours))
             + F.embedding(c.visit_weather, self.narrow(skies))
             + self.position(self.order * config.positions)[: c.visit_hour.shape[1]]
         )
         same_weather = ((c.visit_weather == weather[:, None]) & (c.visit_weather > 0)).float()
-        past = self.habits.describe(
+        past = self.repeat_head.describe(
             c, choices.own_vector, own_squared, [same_weather], visit_context
         )
-        user = self.drop(self.user(forget(c.user, config.id_dropout, self.training)))
+        user = self.drop(self.user(id_dropout(c.user, config.id_dropout, self.training)))
         moment = F.embedding(c.hour.long(), hours) + F.embedding(weather, skies)
         return past, past.request + user + moment
 
     def _explore(
-        self, c: Context[Tensor], choices: Choices[Tensor], past: Past, state: Tensor, wish: Tensor
+        self,
+        c: RecommendContext[Tensor],
+        choices: RecommendChoices[Tensor],
+        past: HistoryEncoding,
+        state: Tensor,
+        wish: Tensor,
     ) -> Tensor:
         """Equation 11 for one query, with a distance decay that depends on it: (B, C)."""
         count = self.config.anchors

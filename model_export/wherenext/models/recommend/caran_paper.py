@@ -22,9 +22,9 @@ from wherenext.models.networks.layers import (
     squared_km,
 )
 from wherenext.models.recommend.caran import Caran
-from wherenext.models.recommend.timeline import Visits
+from wherenext.models.recommend.timeline import CheckInTimeline
 from wherenext.ranking.base import REFUSED
-from wherenext.ranking.recommend.inputs import Choices, Context, PlaceFacts
+from wherenext.ranking.recommend.inputs import PlaceFeatures, RecommendChoices, RecommendContext
 from wherenext.ranking.vocabulary import Vocabulary
 
 _SPREAD = 0.3
@@ -84,20 +84,23 @@ class CaranPaper(Model):
         self.w_p = nn.Parameter(torch.zeros(WINDOW_SIZE))
         self.drop = nn.Dropout(config.dropout)
 
-    def calibrate(self, history: Visits) -> None:
-        training = history.parts == TRAIN
-        points = history.catalogue.points[np.unique(history.rows[training])]
+    def calibrate(self, timeline: CheckInTimeline) -> None:
+        training = timeline.parts == TRAIN
+        points = timeline.catalogue.points[np.unique(timeline.rows[training])]
         across = 2 * float(geo.chord_km(points, points.mean(0)).max())
         for interval in (self.visit_km, self.candidate_km):
             interval.bound.fill_(max(across, 0.1))
-        self.visit_hours.bound.fill_(max(np.ptp(history.times[training]) / clock.HOUR, 1))
+        self.visit_hours.bound.fill_(max(np.ptp(timeline.times[training]) / clock.HOUR, 1))
 
-    def encode(self, facts: PlaceFacts[Tensor]) -> Tensor:
-        category = self.category(facts.category) * (facts.category > 0)[:, None]
-        return torch.cat([self.place(facts.place), category], 1)  # (P, 2d)
+    def encode(self, features: PlaceFeatures[Tensor]) -> Tensor:
+        category = self.category(features.category) * (features.category > 0)[:, None]
+        return torch.cat([self.place(features.place), category], 1)  # (P, 2d)
 
     def forward(
-        self, context: Context[Tensor], choices: Choices[Tensor], weights: Tensor | None = None
+        self,
+        context: RecommendContext[Tensor],
+        choices: RecommendChoices[Tensor],
+        weights: Tensor | None = None,
     ) -> Tensor:
         c, d = context, self.config.width
         attention, values = self._attend(context, choices)
@@ -118,11 +121,17 @@ class CaranPaper(Model):
         w_p = torch.where(c.visit_real, self.w_p[: c.visit_real.shape[1]], REFUSED).softmax(1)
         return (w_p[:, None] @ per_visit)[:, 0].clamp(min=1e-30).log()  # equation 11
 
-    def attention(self, context: Context[Tensor], choices: Choices[Tensor]) -> Tensor:
+    def attention(
+        self, context: RecommendContext[Tensor], choices: RecommendChoices[Tensor]
+    ) -> Tensor:
         return self._attend(context, choices)[0]
 
     def loss(
-        self, context: Context[Tensor], choices: Choices[Tensor], weights: Tensor, labels: Tensor
+        self,
+        context: RecommendContext[Tensor],
+        choices: RecommendChoices[Tensor],
+        weights: Tensor,
+        labels: Tensor,
     ) -> Tensor:
         logs = self(context, choices, weights)
         if self.config.loss == "cross-entropy":
@@ -134,7 +143,9 @@ class CaranPaper(Model):
         drawn, negatives = tickets.topk(min(self.config.negatives, logs.shape[1]))
         return printed_loss(logs - weights, labels, negatives, drawn > 0)
 
-    def _attend(self, c: Context[Tensor], choices: Choices[Tensor]) -> tuple[Tensor, Tensor]:
+    def _attend(
+        self, c: RecommendContext[Tensor], choices: RecommendChoices[Tensor]
+    ) -> tuple[Tensor, Tensor]:
         config, d = self.config, self.config.width
         own = choices.own_vector[..., :d] + choices.own_vector[..., d:]
         embedded = (  # (B, N, d), equations 5 to 7

@@ -11,20 +11,20 @@ from wherenext.datasets.dataset import Dataset
 from wherenext.models.data.timeline import Split
 from wherenext.models.networks.base import Model
 from wherenext.models.recommend import baselines as counting
-from wherenext.models.recommend.batches import PlaceLessons
+from wherenext.models.recommend.batches import RecommendBatches
 from wherenext.models.recommend.caran import Caran
 from wherenext.models.recommend.caran_paper import CaranPaper
-from wherenext.models.recommend.timeline import Visits
+from wherenext.models.recommend.timeline import CheckInTimeline
 from wherenext.models.training.export import Sample
 from wherenext.models.training.metrics import DEPTH, rank_among
 from wherenext.models.training.task import View
 from wherenext.ranking.base import Network
-from wherenext.ranking.recommend.candidates import Candidates
-from wherenext.ranking.recommend.inputs import place_facts
-from wherenext.ranking.recommend.ranker import Ranker
+from wherenext.ranking.recommend.candidates import RecommendCandidates
+from wherenext.ranking.recommend.inputs import place_features
+from wherenext.ranking.recommend.ranker import RecommendRanker
 from wherenext.ranking.recommend.request import Filters
 from wherenext.ranking.vocabulary import Vocabulary
-from wherenext.registry import bundle
+from wherenext.registry.bundle import TaskName
 
 _SCORES_AT_ONCE = 500_000
 _BASELINES: dict[str, type[Model]] = {
@@ -36,8 +36,8 @@ _BASELINES: dict[str, type[Model]] = {
 }
 
 
-class PlaceTask:
-    name: ClassVar[bundle.Task] = "recommend"
+class RecommendTask:
+    name: ClassVar[TaskName] = "recommend"
     models: ClassVar[Mapping[str, type[Model]]] = {
         "caran": Caran,
         "caran-paper": CaranPaper,
@@ -46,31 +46,33 @@ class PlaceTask:
     baselines: ClassVar[tuple[str, ...]] = tuple(_BASELINES)
 
     def __init__(self, dataset: Dataset, split: Split, known_before: Vocabulary) -> None:
-        self.history = Visits(dataset, split, known_before)
+        self.timeline = CheckInTimeline(dataset, split, known_before)
 
-    def lessons(self, model: Model, labels: Ints, device: torch.device) -> PlaceLessons:
-        return PlaceLessons(self.history, model, labels, device)
+    def batches(self, model: Model, labels: Ints, device: torch.device) -> RecommendBatches:
+        return RecommendBatches(self.timeline, model, labels, device)
 
     def ranks(
         self, network: Network, labels: Ints, timed: bool = True, exclude_visited: bool = False
     ) -> Ints:
         """Every place is ranked. Popularity grows as it would live, never ahead of a question."""
-        visits, catalogue = self.history, self.history.catalogue
-        ranker = Ranker(network, visits.vocabulary, catalogue, Candidates(catalogue, np.inf))
+        timeline, catalogue = self.timeline, self.timeline.catalogue
+        ranker = RecommendRanker(
+            network, timeline.vocabulary, catalogue, RecommendCandidates(catalogue, np.inf)
+        )
         ranks = np.zeros(len(labels), np.int64)
-        asked = visits.times[labels if timed else labels - 1]
+        asked = timeline.times[labels if timed else labels - 1]
         order = asked.argsort(stable=True)
         size = min(max(_SCORES_AT_ONCE // len(catalogue), 1), 256)
         for start in range(0, len(order), size):
             batch = order[start : start + size]
-            visits.count_people(until=asked[batch[0]])
-            questions = [visits.question(label, timed) for label in labels[batch].tolist()]
-            for question in questions:
-                question.limit = DEPTH + 1
+            timeline.count_users(until=asked[batch[0]])
+            requests = [timeline.request(label, timed) for label in labels[batch].tolist()]
+            for request in requests:
+                request.limit = DEPTH + 1
                 if exclude_visited:
-                    question.filters = Filters(excluded=np.union1d(question.trail.visited(), [0]))
-            ranking = ranker.rank(questions)
-            is_label = ranking.rows == visits.rows[labels[batch], None]
+                    request.filters = Filters(excluded=np.union1d(request.history.visited(), [0]))
+            ranking = ranker.rank(requests)
+            is_label = ranking.rows == timeline.rows[labels[batch], None]
             ranks[batch] = rank_among(is_label, ranking.log_scores)
         return ranks
 
@@ -82,13 +84,15 @@ class PlaceTask:
         return ranks
 
     def views(self, network: Network, labels: Ints, singled_out: Ints) -> dict[str, View]:
-        visits = self.history
+        timeline = self.timeline
         given, withheld = self.ranks(network, labels), self.ranks(network, labels, timed=False)
-        is_first, is_listed = visits.first_ever[labels], np.isin(labels, singled_out)
-        is_outside = (visits.rows[label] not in visits.trail(label).visited() for label in labels)
+        is_first, is_listed = timeline.first_ever[labels], np.isin(labels, singled_out)
+        is_outside = (
+            timeline.rows[label] not in timeline.history(label).visited() for label in labels
+        )
         outside = labels[np.fromiter(is_outside, bool)]
         unvisited = self.ranks(network, outside, exclude_visited=True)
-        is_new = visits.first_ever[outside]
+        is_new = timeline.first_ever[outside]
         return {
             "visit time given": View(labels, given),
             "visit time withheld": View(labels, withheld),
@@ -101,9 +105,11 @@ class PlaceTask:
         }
 
     def sample(self, network: Network, labels: Ints) -> Sample:
-        visits, catalogue = self.history, self.history.catalogue
-        ranker = Ranker(network, visits.vocabulary, catalogue, Candidates(catalogue))
-        context, choices, _ = ranker.inputs([visits.question(label, True) for label in labels])
+        timeline, catalogue = self.timeline, self.timeline.catalogue
+        ranker = RecommendRanker(
+            network, timeline.vocabulary, catalogue, RecommendCandidates(catalogue)
+        )
+        context, choices, _ = ranker.inputs([timeline.request(label, True) for label in labels])
         return Sample(
-            place_facts(catalogue, visits.vocabulary, visits.rows[labels]), context, choices
+            place_features(catalogue, timeline.vocabulary, timeline.rows[labels]), context, choices
         )

@@ -4,14 +4,14 @@ import numpy as np
 
 from wherenext.datasets.dataset import Dataset
 from wherenext.errors import InvalidInput
-from wherenext.models.data.histories import Trails
+from wherenext.models.data.histories import HistoryIndex
 from wherenext.models.data.timeline import TRAIN, Split, Timeline
 from wherenext.ranking.catalogue import category_key
-from wherenext.ranking.recommend.request import Question
+from wherenext.ranking.recommend.request import RecommendInput
 from wherenext.ranking.vocabulary import Vocabulary
 
 
-class Visits(Timeline):
+class CheckInTimeline(Timeline):
     def __init__(self, dataset: Dataset, split: Split, known_before: Vocabulary) -> None:
         self.catalogue = dataset.catalogue()
         known = self.catalogue.rows
@@ -25,27 +25,27 @@ class Visits(Timeline):
         super().__init__(by_user, split)
         self.rows = np.array([known[event.subject] for event in self.events], np.int64)
         self.first_ever = self.first_by_user(self.rows)
-        self.was_public = self.people_before(self.rows) >= self.catalogue.needs[self.rows]
-        self.trail = Trails(self, self.rows).before
+        self.was_public = self.users_before(self.rows) >= self.catalogue.min_visitors[self.rows]
+        self.history = HistoryIndex(self, self.rows).before
         self._counted_until = -1
-        self.count_people(until=0)
+        self.count_users(until=0)
         self._user_hashes = list(map(dataset.hash_of, self.user_ids))
         self.items = self.catalogue
         self.vocabulary = known_before.extended(self._training_names())
 
-    def count_people(self, until: int) -> None:
+    def count_users(self, until: int) -> None:
         """Sets popularity, and with it privacy, from training visits and those before `until`."""
         if until == self._counted_until:
             return
         self._counted_until = until
         counted = self.first_ever & ((self.parts == TRAIN) | (self.times < until))
-        self.catalogue.count_people(self.rows[counted])
+        self.catalogue.count_visitors(self.rows[counted])
 
-    def question(self, label: int, timed: bool) -> Question:
+    def request(self, label: int, timed: bool) -> RecommendInput:
         """Untimed, it is asked at the previous check-in: any later moment would hint at it."""
         time = int(self.times[label if timed else label - 1])
         user = self.vocabulary.user(self._user_hashes[self.users[label]])
-        return Question(user, self.trail(label), time, timed)
+        return RecommendInput(user, self.history(label), time, timed)
 
     def _training_names(self) -> dict[str, list[str]]:
         places = [self.catalogue.places[row] for row in self.most_active(self.rows)]

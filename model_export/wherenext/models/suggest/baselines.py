@@ -8,51 +8,58 @@ from torch.nn import functional as F
 from wherenext.models.data.timeline import TRAIN
 from wherenext.models.networks.base import Config
 from wherenext.models.networks.counts import (
-    Followers,
+    TransitionCounts,
     column,
     decayed_by_hour,
     popularity_and_number,
     tally,
 )
 from wherenext.models.networks.layers import at_slots, per_group
-from wherenext.models.suggest.phrase_encoder import QueryModel, RnnConfig, TextModel
-from wherenext.models.suggest.timeline import Searches
-from wherenext.ranking.suggest.inputs import PhraseFacts, QueryChoices, QueryContext, phrase_facts
+from wherenext.models.suggest.phrase_encoder import PhraseEncoderModel, RnnConfig, SuggestModel
+from wherenext.models.suggest.timeline import QueryTimeline
+from wherenext.ranking.suggest.inputs import (
+    PhraseFeatures,
+    SuggestChoices,
+    SuggestContext,
+    phrase_features,
+)
 from wherenext.ranking.vocabulary import Vocabulary
 
 _FLAT_STEPS = 30
 
 
-class MostPopular(QueryModel):
-    def encode(self, facts: PhraseFacts[Tensor]) -> Tensor:
-        return popularity_and_number(torch.maximum(facts.searchers, facts.visitors), facts.phrase)
+class MostPopular(SuggestModel):
+    def encode(self, features: PhraseFeatures[Tensor]) -> Tensor:
+        return popularity_and_number(
+            torch.maximum(features.searchers, features.visitors), features.phrase
+        )
 
-    def scores(self, context: QueryContext[Tensor], choices: QueryChoices[Tensor]) -> Tensor:
+    def scores(self, context: SuggestContext[Tensor], choices: SuggestChoices[Tensor]) -> Tensor:
         return column(choices, 0).log()
 
 
 class OwnHistory(MostPopular):
-    def scores(self, context: QueryContext[Tensor], choices: QueryChoices[Tensor]) -> Tensor:
+    def scores(self, context: SuggestContext[Tensor], choices: SuggestChoices[Tensor]) -> Tensor:
         return tally(context, choices, decayed_by_hour(context)).log()
 
 
-class PreviousFollowers(MostPopular):
+class QueryTransitions(MostPopular):
     """What everyone searched for after the user's previous query."""
 
     def __init__(self, vocabulary: Vocabulary, config: Config) -> None:
         super().__init__(vocabulary, config)
-        self.followers = Followers(vocabulary.size("phrases"))
+        self.followers = TransitionCounts(vocabulary.size("phrases"))
 
-    def calibrate(self, history: Searches) -> None:
-        rows, labels = np.arange(len(history.book)), history.labels(TRAIN)
-        numbers = phrase_facts(history.book, history.vocabulary, rows).phrase[history.rows]
+    def calibrate(self, timeline: QueryTimeline) -> None:
+        rows, labels = np.arange(len(timeline.phrases)), timeline.labels(TRAIN)
+        numbers = phrase_features(timeline.phrases, timeline.vocabulary, rows).phrase[timeline.rows]
         self.followers.count(numbers[labels - 1], numbers[labels])
 
-    def scores(self, context: QueryContext[Tensor], choices: QueryChoices[Tensor]) -> Tensor:
+    def scores(self, context: SuggestContext[Tensor], choices: SuggestChoices[Tensor]) -> Tensor:
         return torch.log(self.followers(choices) + tally(context, choices, context.visit_age * 0))
 
 
-class FlatRnn(TextModel):
+class FlatRnn(PhraseEncoderModel):
     """One GRU over the latest queries, with no sessions, attention, context or pointer."""
 
     config_type = RnnConfig
@@ -62,7 +69,7 @@ class FlatRnn(TextModel):
         self.gru = nn.GRU(config.width, config.width, batch_first=True)
         self.wish = nn.Linear(config.width, config.width)
 
-    def scores(self, context: QueryContext[Tensor], choices: QueryChoices[Tensor]) -> Tensor:
+    def scores(self, context: SuggestContext[Tensor], choices: SuggestChoices[Tensor]) -> Tensor:
         oldest_first = torch.arange(_FLAT_STEPS - 1, -1, -1, device=context.idle.device)
         slots = F.pad((context.visit_slot + 1) * context.visit_real, (0, _FLAT_STEPS))[
             :, oldest_first

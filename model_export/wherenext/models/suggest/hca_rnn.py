@@ -23,12 +23,12 @@ from wherenext.models.networks.layers import (
     mlp,
     per_group,
 )
-from wherenext.models.networks.repeat_head import Habits
-from wherenext.models.suggest.phrase_encoder import RnnConfig, TextModel
-from wherenext.models.suggest.timeline import Searches
+from wherenext.models.networks.repeat_head import RepeatHead
+from wherenext.models.suggest.phrase_encoder import PhraseEncoderModel, RnnConfig
+from wherenext.models.suggest.timeline import QueryTimeline
 from wherenext.ranking.base import travel_penalty
 from wherenext.ranking.suggest.catalogue import UNKNOWN_KM
-from wherenext.ranking.suggest.inputs import SESSION_GAP, QueryChoices, QueryContext
+from wherenext.ranking.suggest.inputs import SESSION_GAP, SuggestChoices, SuggestContext
 from wherenext.ranking.vocabulary import Vocabulary
 
 
@@ -57,7 +57,7 @@ class Level(nn.Module):
         return (masked_softmax(scores, real)[:, :, None] @ states)[:, :, 0]
 
 
-class HcaRnn(TextModel):
+class HcaRnn(PhraseEncoderModel):
     config_type = HcaConfig
     ablations = tuple(
         f"{part}=false" for part in ("query_attention", "session_attention", "context", "pointer")
@@ -79,14 +79,14 @@ class HcaRnn(TextModel):
         self.within = Level(e, config.query_attention)
         self.across = Level(e, config.session_attention)
         self.fuse = nn.Linear(3 * e + d, d)
-        self.habits = Habits(d, e, extra_facts=3, dropout=config.dropout)
+        self.repeat_head = RepeatHead(d, e, extra_facts=3, dropout=config.dropout)
         self.wish, self.reach = nn.Linear(d, d), nn.Linear(d, 4)
 
-    def calibrate(self, history: Searches) -> None:
-        self.habits.calibrate(history)
-        training = np.flatnonzero(history.parts == TRAIN)
+    def calibrate(self, timeline: QueryTimeline) -> None:
+        self.repeat_head.calibrate(timeline)
+        training = np.flatnonzero(timeline.parts == TRAIN)
         packed = query_location.columns(
-            b"".join(history.events[index].detail for index in training)
+            b"".join(timeline.events[index].location for index in training)
         )
         points = geo.points(packed["position"])
         # Once only: a model that goes on training must keep the scale that it has learnt.
@@ -94,7 +94,7 @@ class HcaRnn(TextModel):
             self.centre.copy_(torch.from_numpy(points.mean(0)))
             self.spread.fill_(max(points.std(0).mean(), 0.1))
 
-    def scores(self, context: QueryContext[Tensor], choices: QueryChoices[Tensor]) -> Tensor:
+    def scores(self, context: SuggestContext[Tensor], choices: SuggestChoices[Tensor]) -> Tensor:
         if not self.config.context:
             context, choices = _without_context(context, choices)
         c, own = context, context.own_row.shape[1]
@@ -105,12 +105,18 @@ class HcaRnn(TextModel):
         km = choices.choice_km
         is_placed, was_located = (km >= 0).float(), (c.visit_km >= 0).float()
         distance = log_km(km * km) * is_placed
-        facts = [was_located, log_km(c.visit_km**2) * was_located, (c.visit_km < 0.1) * was_located]
-        past = self.habits.describe(c, choices.own_vector, km[:, :own] ** 2, facts, visit_hours)
+        features = [
+            was_located,
+            log_km(c.visit_km**2) * was_located,
+            (c.visit_km < 0.1) * was_located,
+        ]
+        past = self.repeat_head.describe(
+            c, choices.own_vector, km[:, :own] ** 2, features, visit_hours
+        )
         queries = at_slots(self.query_in(choices.own_vector), c.visit_slot) + visit_hours
-        history = self._hierarchy(c, queries, situation + past.request)  # the paper's H
-        request = past.request + situation + self.fuse(torch.cat([history, situation], 1))
-        state = self.habits.attend(past, request)
+        timeline = self._hierarchy(c, queries, situation + past.request)  # the paper's H
+        request = past.request + situation + self.fuse(torch.cat([timeline, situation], 1))
+        state = self.repeat_head.attend(past, request)
 
         wish = self.wish(self.drop(state)) + past.taste
         decay, placed, heading, curiosity = self.reach(state).chunk(4, 1)
@@ -120,14 +126,14 @@ class HcaRnn(TextModel):
         geography = geography + heading * log_km(ahead * ahead) * (ahead >= 0)
         others = per_group(wish[:, None], choices.candidate_vector)[:, 0] + geography[:, own:]
         if self.config.pointer:
-            mine = self.habits.score(past, state, wish, choices.own_vector)
+            mine = self.repeat_head.score(past, state, wish, choices.own_vector)
             others = others + (3 * curiosity - 6)
         else:
             mine = (choices.own_vector @ wish[..., None])[..., 0] + geography[:, :own]
         logits: Tensor = torch.cat([mine, others], 1) - travel_penalty(km)
         return logits
 
-    def _hierarchy(self, c: QueryContext[Tensor], queries: Tensor, request: Tensor) -> Tensor:
+    def _hierarchy(self, c: SuggestContext[Tensor], queries: Tensor, request: Tensor) -> Tensor:
         """The latest session, the same if it is still going on, and all sessions: (B, 3e)."""
         real = (c.sessions > 0).float()
         steps = at_slots(F.pad(queries, (0, 0, 1, 0)), c.sessions.flatten(1))
@@ -137,20 +143,20 @@ class HcaRnn(TextModel):
         goes_on = (c.idle[:, None] <= SESSION_GAP / HOUR).float()
         return torch.cat([sessions[:, -1], sessions[:, -1] * goes_on, user], 1)
 
-    def _position_and_route(self, c: QueryContext[Tensor]) -> Tensor:
+    def _position_and_route(self, c: SuggestContext[Tensor]) -> Tensor:
         points = torch.stack([c.here, c.destination], 1).float()  # (B, 2, 3)
         is_known = (points.abs().sum(2, keepdim=True) > 0).float()
         normalised = ((points - self.centre) / self.spread).clamp(-4, 4) * is_known
         squared = ((points[:, 0] - points[:, 1]) ** 2).sum(1, keepdim=True)
         trip = log_km(squared) * is_known[:, 0] * is_known[:, 1]
-        facts = torch.cat([normalised.flatten(1) / 2, is_known[..., 0], trip], 1)
-        situation: Tensor = self.situation(facts) + self.mode(c.mode)
+        features = torch.cat([normalised.flatten(1) / 2, is_known[..., 0], trip], 1)
+        situation: Tensor = self.situation(features) + self.mode(c.mode)
         return situation
 
 
 def _without_context(
-    c: QueryContext[Tensor], choices: QueryChoices[Tensor]
-) -> tuple[QueryContext[Tensor], QueryChoices[Tensor]]:
+    c: SuggestContext[Tensor], choices: SuggestChoices[Tensor]
+) -> tuple[SuggestContext[Tensor], SuggestChoices[Tensor]]:
     """No hour, position or route, in either head."""
     blank = ("hour", "visit_hour", "here", "destination", "mode")
     c = c._replace(

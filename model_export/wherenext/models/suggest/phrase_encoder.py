@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from wherenext.domain.text import TOKEN_BUCKETS
 from wherenext.models.networks.base import Config, Model
-from wherenext.models.networks.layers import embedding, forget, mlp
-from wherenext.ranking.suggest.inputs import PhraseFacts, QueryChoices, QueryContext
+from wherenext.models.networks.layers import embedding, id_dropout, mlp
+from wherenext.ranking.suggest.inputs import PhraseFeatures, SuggestChoices, SuggestContext
 from wherenext.ranking.vocabulary import Vocabulary
 
 
@@ -24,15 +24,15 @@ class RnnConfig(Config):
     id_dropout: float = Field(0.3, ge=0, le=1)
 
 
-class QueryModel(Model):
-    def scores(self, context: QueryContext[Tensor], choices: QueryChoices[Tensor]) -> Tensor:
+class SuggestModel(Model):
+    def scores(self, context: SuggestContext[Tensor], choices: SuggestChoices[Tensor]) -> Tensor:
         raise NotImplementedError
 
-    def forward(self, context: QueryContext[Tensor], choices: QueryChoices[Tensor]) -> Tensor:
+    def forward(self, context: SuggestContext[Tensor], choices: SuggestChoices[Tensor]) -> Tensor:
         return self.scores(context, choices) - choices.choice_penalty
 
 
-class TextModel(QueryModel):
+class PhraseEncoderModel(SuggestModel):
     """Reads a phrase through its words and trigrams, its id, its category and its popularity."""
 
     def __init__(self, vocabulary: Vocabulary, config: RnnConfig) -> None:
@@ -44,13 +44,13 @@ class TextModel(QueryModel):
         self.popularity = mlp(3, 16, d)
         self.drop = nn.Dropout(config.dropout)
 
-    def encode(self, facts: PhraseFacts[Tensor]) -> Tensor:
-        phrase = forget(facts.phrase, self.config.id_dropout, self.training)
-        real = (facts.tokens > 0).float()
-        text = (real[:, None] @ self.token(facts.tokens))[:, 0] / (real.sum(1, keepdim=True) + 1)
-        counts = facts.searchers.log1p() / 2 - 1, facts.visitors.log1p() / 2 - 1
+    def encode(self, features: PhraseFeatures[Tensor]) -> Tensor:
+        phrase = id_dropout(features.phrase, self.config.id_dropout, self.training)
+        real = (features.tokens > 0).float()
+        text = (real[:, None] @ self.token(features.tokens))[:, 0] / (real.sum(1, keepdim=True) + 1)
+        counts = features.searchers.log1p() / 2 - 1, features.visitors.log1p() / 2 - 1
         renown = self.popularity(torch.stack([*counts, (phrase == 0).float()], 1)) / 10
         vectors: Tensor = (
-            self.drop(self.phrase(phrase) + text) + self.category(facts.category) + renown
+            self.drop(self.phrase(phrase) + text) + self.category(features.category) + renown
         )
         return vectors

@@ -11,41 +11,41 @@ from wherenext.datasets.dataset import Dataset
 from wherenext.models.data.timeline import Split
 from wherenext.models.networks.base import Model
 from wherenext.models.suggest import baselines
-from wherenext.models.suggest.batches import QueryLessons
+from wherenext.models.suggest.batches import SuggestBatches
 from wherenext.models.suggest.hca_rnn import HcaRnn
-from wherenext.models.suggest.timeline import Searches
+from wherenext.models.suggest.timeline import QueryTimeline
 from wherenext.models.training.export import Sample
 from wherenext.models.training.metrics import DEPTH, MISS, rank_among
 from wherenext.models.training.task import View
 from wherenext.ranking.base import Network
 from wherenext.ranking.suggest.inputs import (
-    phrase_facts,
+    phrase_features,
 )
-from wherenext.ranking.suggest.ranker import PhraseRanker
+from wherenext.ranking.suggest.ranker import SuggestRanker
 from wherenext.ranking.vocabulary import Vocabulary
-from wherenext.registry import bundle
+from wherenext.registry.bundle import TaskName
 
 _BATCH = 64
 _PREFIX_LENGTHS = (0, 1, 3)
-_MOST_TYPED = 16
+_MAX_TYPED = 16
 _BASELINES: dict[str, type[Model]] = {
     "most-popular": baselines.MostPopular,
-    "followers": baselines.PreviousFollowers,
+    "followers": baselines.QueryTransitions,
     "own-history": baselines.OwnHistory,
     "flat-rnn": baselines.FlatRnn,
 }
 
 
-class QueryTask:
-    name: ClassVar[bundle.Task] = "suggest"
+class SuggestTask:
+    name: ClassVar[TaskName] = "suggest"
     models: ClassVar[Mapping[str, type[Model]]] = {"hca-rnn": HcaRnn, **_BASELINES}
     baselines: ClassVar[tuple[str, ...]] = tuple(_BASELINES)
 
     def __init__(self, dataset: Dataset, split: Split, known_before: Vocabulary) -> None:
-        self.history = Searches(dataset, split, known_before)
+        self.timeline = QueryTimeline(dataset, split, known_before)
 
-    def lessons(self, model: Model, labels: Ints, device: torch.device) -> QueryLessons:
-        return QueryLessons(self.history, model, labels, device)
+    def batches(self, model: Model, labels: Ints, device: torch.device) -> SuggestBatches:
+        return SuggestBatches(self.timeline, model, labels, device)
 
     def ranks(self, network: Network, labels: Ints) -> Ints:
         return self._ranks_as_typed(network, labels, (0,), 0).ravel()
@@ -53,50 +53,50 @@ class QueryTask:
     served_ranks = ranks
 
     def views(self, network: Network, labels: Ints, singled_out: Ints) -> dict[str, View]:
-        ranks = self._ranks_as_typed(network, labels, _PREFIX_LENGTHS, _MOST_TYPED)
+        ranks = self._ranks_as_typed(network, labels, _PREFIX_LENGTHS, _MAX_TYPED)
         saved = {"keystrokes saved": self._keystrokes_saved(labels, ranks)}
         return {f"prefix {n}": View(labels, ranks[n], {} if n else saved) for n in _PREFIX_LENGTHS}
 
     def sample(self, network: Network, labels: Ints) -> Sample:
-        searches, book = self.history, self.history.book
-        asked = [searches.search(label, typed=label % 2) for label in labels.tolist()]
-        context, choices, _ = PhraseRanker(network, searches.vocabulary, book).inputs(asked)
+        timeline, phrases = self.timeline, self.timeline.phrases
+        asked = [timeline.request(label, typed=label % 2) for label in labels.tolist()]
+        context, choices, _ = SuggestRanker(network, timeline.vocabulary, phrases).inputs(asked)
         return Sample(
-            phrase_facts(book, searches.vocabulary, searches.rows[labels]), context, choices
+            phrase_features(phrases, timeline.vocabulary, timeline.rows[labels]), context, choices
         )
 
     def _ranks_as_typed(
         self, network: Network, labels: Ints, always: tuple[int, ...], most: int
     ) -> Ints:
         """By prefix length and label. Lengths not in `always` are tried until a label is listed."""
-        searches = self.history
-        ranker = PhraseRanker(network, searches.vocabulary, searches.book)
+        timeline = self.timeline
+        ranker = SuggestRanker(network, timeline.vocabulary, timeline.phrases)
         ranks = np.full((most + 1, len(labels)), MISS)
-        order = searches.times[labels].argsort(stable=True)
+        order = timeline.times[labels].argsort(stable=True)
         size = min(_BATCH, len(labels) // 200 + 1)  # small data: counts that lag would matter
         for start in range(0, len(order), size):
             batch = order[start : start + size]
-            searches.count_people(until=searches.times[labels[batch[0]]])
-            rows = searches.rows[labels[batch]]
+            timeline.count_users(until=timeline.times[labels[batch[0]]])
+            rows = timeline.rows[labels[batch]]
             is_own = [
-                row in searches.trail(label).rows
+                row in timeline.history(label).rows
                 for row, label in zip(rows, labels[batch], strict=True)
             ]
-            batch = batch[searches.book.public[rows] | is_own]  # the rest can never be listed
+            batch = batch[timeline.phrases.public[rows] | is_own]  # the rest can never be listed
             for typed in range(most + 1):
                 tried = batch if typed in always else batch[(ranks[:, batch] == MISS).all(0)]
                 if len(tried):
-                    asked = [searches.search(label, typed) for label in labels[tried].tolist()]
-                    for search in asked:
-                        search.limit = DEPTH + 1
+                    asked = [timeline.request(label, typed) for label in labels[tried].tolist()]
+                    for request in asked:
+                        request.limit = DEPTH + 1
                     ranking = ranker.rank(asked)
-                    is_label = ranking.rows == searches.rows[labels[tried], None]
+                    is_label = ranking.rows == timeline.rows[labels[tried], None]
                     ranks[typed, tried] = rank_among(is_label, ranking.log_scores)
         return ranks
 
     def _keystrokes_saved(self, labels: Ints, ranks: Ints) -> Floats:
         """The share left untyped by picking a query, with one key, once it is in the top 10."""
-        lengths = np.array([len(self.history.events[label].subject) for label in labels])
+        lengths = np.array([len(self.timeline.events[label].subject) for label in labels])
         is_listed = ranks <= DEPTH
         saved: Floats = np.maximum(1 - (is_listed.argmax(0) + 1) / lengths, 0) * is_listed.any(0)
         return saved

@@ -3,29 +3,29 @@
 import numpy as np
 
 from wherenext.datasets.dataset import Dataset
-from wherenext.domain.distinct_users import PEOPLE_TO_GO_PUBLIC
+from wherenext.domain.distinct_users import MIN_USERS_TO_GO_PUBLIC
 from wherenext.domain.text import fold_prefix
 from wherenext.errors import InvalidInput
-from wherenext.models.data.histories import Trails
+from wherenext.models.data.histories import HistoryIndex
 from wherenext.models.data.timeline import TRAIN, Split, Timeline
-from wherenext.ranking.suggest.catalogue import PhraseBook
-from wherenext.ranking.suggest.request import Search
+from wherenext.ranking.suggest.catalogue import PhraseCatalogue
+from wherenext.ranking.suggest.request import SuggestInput
 from wherenext.ranking.vocabulary import Vocabulary
 
 
-class Searches(Timeline):
+class QueryTimeline(Timeline):
     def __init__(self, dataset: Dataset, split: Split, known_before: Vocabulary) -> None:
         if not dataset.queries:
             raise InvalidInput(f"{dataset.name} has no queries")
         super().__init__(dataset.queries, split)
         catalogue = dataset.catalogue()
-        self.book = book = PhraseBook(catalogue)
-        book.follow_catalogue()
+        self.phrases = phrases = PhraseCatalogue(catalogue)
+        phrases.follow_catalogue()
         self.rows = np.zeros(len(self.events), np.int64)
         for index in self.parts.argsort(stable=True).tolist():  # later parts must not shift rows
-            self.rows[index] = book.row(self.events[index].subject)
+            self.rows[index] = phrases.row(self.events[index].subject)
         self.first_ever = self.first_by_user(self.rows)
-        self.trail = Trails(self, self.rows).before
+        self.history = HistoryIndex(self, self.rows).before
 
         # Check-ins make places popular and public, from the moment after each first visit.
         firsts = [
@@ -36,38 +36,40 @@ class Searches(Timeline):
         ]
         self._visited, self._visit_times = np.array(firsts, np.int64).reshape(-1, 2).T
         self._training_ends = int(self.times[self.parts != TRAIN].min(initial=2**62))
-        self._searchers = np.zeros(len(book), np.int64)
+        self._searchers = np.zeros(len(phrases), np.int64)
         self._counted_until = -1
-        is_listed = book.public[self.rows]  # as a name or a category, since no one is counted yet
-        self.count_people(until=0)
-        is_listed |= book.visitors[self.rows] > 0
-        self.was_public = is_listed | (self.people_before(self.rows) >= PEOPLE_TO_GO_PUBLIC)
+        is_listed = phrases.public[
+            self.rows
+        ]  # as a name or a category, since no one is counted yet
+        self.count_users(until=0)
+        is_listed |= phrases.visitor_count[self.rows] > 0
+        self.was_public = is_listed | (self.users_before(self.rows) >= MIN_USERS_TO_GO_PUBLIC)
         # Public phrases only: a bundle must not hold what one person typed.
-        appeal = book.public * (book.searchers + book.visitors)
+        appeal = phrases.public * (phrases.searcher_count + phrases.visitor_count)
         rows = [
-            *np.unique(book.categories),
+            *np.unique(phrases.categories),
             *(-appeal).argsort(stable=True)[: np.count_nonzero(appeal)],
         ]
-        known = dict.fromkeys(book.keys[row] for row in rows if row)
-        self.items, self.vocabulary = book, known_before.extended({"phrases": list(known)})
+        known = dict.fromkeys(phrases.keys[row] for row in rows if row)
+        self.items, self.vocabulary = phrases, known_before.extended({"phrases": list(known)})
 
-    def count_people(self, until: int) -> None:
+    def count_users(self, until: int) -> None:
         """Sets popularity, and with it privacy, from training events and those before `until`."""
         if until == self._counted_until:
             return
         self._counted_until = until
-        book, catalogue = self.book, self.book.catalogue
+        phrases, catalogue = self.phrases, self.phrases.catalogue
         counted = self.first_ever & ((self.parts == TRAIN) | (self.times < until))
         searchers = np.bincount(self.rows[counted], minlength=len(self._searchers))
         for row in np.flatnonzero(searchers != self._searchers).tolist():
-            book.set_searchers(book.keys[row], int(searchers[row]))
+            phrases.set_searcher_count(phrases.keys[row], int(searchers[row]))
         self._searchers = searchers
-        catalogue.count_people(self._visited[self._visit_times < max(until, self._training_ends)])
-        book.follow_catalogue()
+        catalogue.count_visitors(self._visited[self._visit_times < max(until, self._training_ends)])
+        phrases.follow_catalogue()
 
-    def search(self, label: int, typed: int = 0) -> Search:
+    def request(self, label: int, typed: int = 0) -> SuggestInput:
         """After the label's first `typed` characters, from where and when it was made."""
-        trail, event = self.trail(label), self.events[label]
-        recent = self.events[label - len(trail.times) : label + 1]
-        whereabouts = b"".join([past.detail for past in reversed(recent)])
-        return Search(trail, event.time, whereabouts, fold_prefix(event.subject[:typed]))
+        history, event = self.history(label), self.events[label]
+        recent = self.events[label - len(history.times) : label + 1]
+        locations = b"".join([past.location for past in reversed(recent)])
+        return SuggestInput(history, event.time, locations, fold_prefix(event.subject[:typed]))

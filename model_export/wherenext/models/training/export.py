@@ -23,7 +23,7 @@ PARITY = 2e-3  # in log-probability
 class Sample(NamedTuple):
     """Real inputs of both graphs."""
 
-    facts: Any
+    features: Any
     context: Any
     choices: Any
 
@@ -40,7 +40,7 @@ class _ByName(nn.Module):
 def export(model: Model, sample: Sample) -> dict[str, bytes]:
     """`encode` and `top`, as wherenext.ranking.onnx runs them."""
     model = model.cpu().eval()
-    encode = _trace(_ByName(model, model.encode, [sample.facts]), sample.facts._asdict())
+    encode = _trace(_ByName(model, model.encode, [sample.features]), sample.features._asdict())
     scoring = _ByName(model, model.log_probabilities, [sample.context, sample.choices])
     top = _trace(scoring, sample.context._asdict() | sample.choices._asdict())
     _end_in_top_k(top.graph)
@@ -50,7 +50,9 @@ def export(model: Model, sample: Sample) -> dict[str, bytes]:
 def check_parity(model: Model, graphs: Mapping[str, bytes], sample: Sample) -> None:
     k = min(10, sample.choices.allowed.shape[1])
     expected, exported = (
-        np.append(network.encode(sample.facts), network.top(sample.context, sample.choices, k)[0])
+        np.append(
+            network.encode(sample.features), network.top(sample.context, sample.choices, k)[0]
+        )
         for network in (TorchNetwork(model.cpu().eval(), "cpu"), OnnxNetwork(graphs))
     )
     if not (np.isfinite(exported).all() and np.allclose(exported, expected, 1e-4, PARITY)):

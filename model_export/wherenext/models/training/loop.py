@@ -18,7 +18,7 @@ from wherenext.models.networks.base import Config, Model
 _GRACE = 0.05
 
 
-class Lessons(Protocol):
+class BatchSource(Protocol):
     """The training examples of one task."""
 
     def __len__(self) -> int: ...
@@ -32,16 +32,16 @@ def best_device() -> torch.device:
 
 def fit(
     model: Model,
-    lessons: Lessons,
+    batches: BatchSource,
     validate: Callable[[], float] | None,
     schedule: Config,
     seed: int,
 ) -> None:
     """Keeps the weights of the epoch that scored best on validation; without one, the last."""
     random = np.random.default_rng(seed)
-    batches = max(len(lessons) / schedule.batch_size, schedule.least_steps / schedule.epochs)
-    batches = min(math.ceil(batches), len(lessons))
-    steps = schedule.epochs * batches
+    wanted = max(len(batches) / schedule.batch_size, schedule.least_steps / schedule.epochs)
+    steps_per_epoch = min(math.ceil(wanted), len(batches))
+    steps = schedule.epochs * steps_per_epoch
     weights: list[Tensor] = list(model.parameters())
     optimizer = torch.optim.AdamW(
         weights, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
@@ -52,12 +52,12 @@ def fit(
 
     for epoch in range(1, schedule.epochs + 1):
         model.train()
-        order = np.array_split(random.permutation(len(lessons)), batches)
-        for examples in tracked(order, f"epoch {epoch}/{schedule.epochs}", batches):
+        order = np.array_split(random.permutation(len(batches)), steps_per_epoch)
+        for examples in tracked(order, f"epoch {epoch}/{schedule.epochs}", steps_per_epoch):
             rate = _one_cycle(done) if schedule.one_cycle else 1.0
             optimizer.param_groups[0]["lr"] = schedule.learning_rate * rate
             optimizer.zero_grad()
-            lessons.loss(examples, random).backward()
+            batches.loss(examples, random).backward()
             nn.utils.clip_grad_norm_(weights, 5.0, foreach=True)
             optimizer.step()
 

@@ -12,65 +12,65 @@ from wherenext.models.networks.base import Model, TorchNetwork
 from wherenext.models.training.export import check_parity, export
 from wherenext.models.training.loop import best_device, fit
 from wherenext.models.training.metrics import METRICS, mean_reciprocal_rank
-from wherenext.models.training.task import Recipe, Task
+from wherenext.models.training.task import ModelSpec, Task
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.registry.bundle import Bundle, Manifest
 
 _EVERYTHING = Split(shares=(1, 1))
 
 
-def train(task: Task, recipe: Recipe, seed: int) -> Model:
+def train(task: Task, spec: ModelSpec, seed: int) -> Model:
     """Learns from the training part, and chooses a checkpoint on the validation part."""
     torch.manual_seed(seed)
-    history, device = task.history, best_device()
-    model = recipe.model_type(history.vocabulary, recipe.config).to(device)
-    model.calibrate(history)
-    if recipe.config.epochs:
-        lessons = task.lessons(model, history.labels(TRAIN), device)
-        if not len(lessons):
-            raise InvalidInput(f"too few events to train {recipe.name}: no user has a usable pair")
-        labels = history.affordable(history.labels(VALIDATION), 1000)
+    timeline, device = task.timeline, best_device()
+    model = spec.model_type(timeline.vocabulary, spec.config).to(device)
+    model.calibrate(timeline)
+    if spec.config.epochs:
+        batches = task.batches(model, timeline.labels(TRAIN), device)
+        if not len(batches):
+            raise InvalidInput(f"too few events to train {spec.name}: no user has a usable pair")
+        labels = timeline.subsample(timeline.labels(VALIDATION), 1000)
         network = TorchNetwork(model, device)
-        say(f"Training {recipe.name} on {len(lessons):,} examples ({device})")
+        say(f"Training {spec.name} on {len(batches):,} examples ({device})")
         fit(
             model,
-            lessons,
+            batches,
             lambda: mean_reciprocal_rank(task.ranks(network, labels)),
-            recipe.config,
+            spec.config,
             seed,
         )
     return model.eval()
 
 
-def bring_up_to_date(
-    earlier: Task, model: Model, recipe: Recipe, dataset: Dataset, seed: int
+def fine_tune(
+    earlier: Task, model: Model, spec: ModelSpec, dataset: Dataset, seed: int
 ) -> tuple[Task, Model]:
     """Goes on to the events that were held out, with the users and items that are new in them."""
-    task = type(earlier)(dataset, _EVERYTHING, earlier.history.vocabulary)
+    task = type(earlier)(dataset, _EVERYTHING, earlier.timeline.vocabulary)
     device = best_device()
-    grown = recipe.model_type(task.history.vocabulary, recipe.config).to(device)
+    grown = spec.model_type(task.timeline.vocabulary, spec.config).to(device)
     state = grown.state_dict()
     for name, learnt in model.state_dict().items():
         (state[name][: len(learnt)] if learnt.dim() else state[name]).copy_(learnt)
-    grown.calibrate(task.history)
-    if recipe.config.epochs:
-        labels = task.history.labels(TRAIN)
-        is_new = earlier.history.parts[labels] != TRAIN
+    grown.calibrate(task.timeline)
+    if spec.config.epochs:
+        labels = task.timeline.labels(TRAIN)
+        is_new = earlier.timeline.parts[labels] != TRAIN
         # As many older examples again, so that the newest weeks do not push out the rest.
         older = np.random.default_rng(seed).permutation(labels[~is_new])[: is_new.sum()]
-        lessons = task.lessons(grown, np.concatenate([labels[is_new], older]), device)
-        config = recipe.config
+        batches = task.batches(grown, np.concatenate([labels[is_new], older]), device)
+        config = spec.config
         gentler = {"epochs": 2, "least_steps": 0, "seconds": config.seconds / 4}
         gentler["learning_rate"] = config.learning_rate / 3
-        if len(lessons):
-            say(f"Continuing on the newest events: {len(lessons):,} examples")
-            fit(grown, lessons, None, recipe.config.model_copy(update=gentler), seed)
+        if len(batches):
+            say(f"Continuing on the newest events: {len(batches):,} examples")
+            fit(grown, batches, None, spec.config.model_copy(update=gentler), seed)
     return task, grown.eval()
 
 
 def exported(task: Task, model: Model) -> dict[str, bytes]:
     say("Exporting to ONNX, and checking it against torch")
-    events = len(task.history.times)
+    events = len(task.timeline.times)
     labels = np.linspace(1, events - 1, 16).astype(np.int64) % events
     sample = task.sample(TorchNetwork(model.cpu(), "cpu"), labels)
     graphs = export(model, sample)
@@ -81,35 +81,35 @@ def exported(task: Task, model: Model) -> dict[str, bytes]:
 def bundle_of(
     task: Task,
     model: Model,
-    recipe: Recipe,
+    spec: ModelSpec,
     data: str,
     ranks: Ints,
     held_out_from: int,
     deletions_through: int = 0,
 ) -> Bundle:
     """`ranks` are those of the held-out events, from before the model learnt them."""
-    history = task.history
+    timeline = task.timeline
     manifest = Manifest(
         task=task.name,
-        model=recipe.name,
+        model=spec.name,
         data=data,
         held_out_from_micros=held_out_from,
-        trained_through_micros=int(history.times[history.parts != TEST].max(initial=0)),
+        trained_through_micros=int(timeline.times[timeline.parts != TEST].max(initial=0)),
         deletions_through_micros=deletions_through,
-        settings=recipe.config.model_dump(),
+        settings=spec.config.model_dump(),
         metrics={
             name: float(metric(ranks).mean()) for name, metric in METRICS.items() if len(ranks)
         },
     )
-    return Bundle(manifest, history.vocabulary, exported(task, model))
+    return Bundle(manifest, timeline.vocabulary, exported(task, model))
 
 
-def train_bundle(task_type: type[Task], dataset: Dataset, recipe: Recipe, seed: int) -> Bundle:
+def train_bundle(task_type: type[Task], dataset: Dataset, spec: ModelSpec, seed: int) -> Bundle:
     """The newest tenth of the events validates, and is then learnt too."""
     task = task_type(dataset, Split(shares=(0.9, 1)), Vocabulary({}))
-    model, history = train(task, recipe, seed), task.history
-    labels = history.affordable(history.labels(VALIDATION), 1000)
+    model, timeline = train(task, spec, seed), task.timeline
+    labels = timeline.subsample(timeline.labels(VALIDATION), 1000)
     ranks = task.served_ranks(TorchNetwork(model, best_device()), labels)
-    held_out_from = int(history.times[history.parts == VALIDATION].min())
-    task, model = bring_up_to_date(task, model, recipe, dataset, seed)
-    return bundle_of(task, model, recipe, dataset.name, ranks, held_out_from)
+    held_out_from = int(timeline.times[timeline.parts == VALIDATION].min())
+    task, model = fine_tune(task, model, spec, dataset, seed)
+    return bundle_of(task, model, spec, dataset.name, ranks, held_out_from)

@@ -25,20 +25,20 @@ class SampledSoftmax:
     """`facts` and `popularity` cover every row. An item of popularity 0 is never a candidate."""
 
     def __init__(
-        self, model: Model, items: Items, facts: Any, popularity: Floats, device: torch.device
+        self, model: Model, items: Items, features: Any, popularity: Floats, device: torch.device
     ) -> None:
-        self._model, self._items, self._facts, self._device = model, items, facts, device
+        self._model, self._items, self._features, self._device = model, items, features, device
         weights = items.public[: len(popularity)] * popularity.astype(np.float64) ** 0.5
         self._chances = (weights > 0).astype(np.float64)
         if 0 < model.config.sampled < self._chances.sum():
             self._chances = np.minimum(weights * model.config.sampled / weights.sum(), 1)
 
-    def learnable(self, history: Any, labels: Ints) -> Ints:
+    def learnable(self, timeline: Any, labels: Ints) -> Ints:
         """The labels that the privacy rule would have let a model give at the time."""
-        rows = history.rows[labels]
-        kept = (self._chances[rows] > 0) & history.was_public[labels]
+        rows = timeline.rows[labels]
+        kept = (self._chances[rows] > 0) & timeline.was_public[labels]
         for index in np.flatnonzero(~kept & self._items.shown[rows]):
-            kept[index] = rows[index] in history.trail(labels[index]).rows
+            kept[index] = rows[index] in timeline.history(labels[index]).rows
         return labels.compress(kept)
 
     def draw(self, own_rows: Ints, answers: Ints, random: np.random.Generator) -> Draw:
@@ -48,8 +48,8 @@ class SampledSoftmax:
         rows = rows[random.random(len(rows)) < chances[rows]]
         is_own, own = own_rows == answers[:, None], own_rows.shape[1]
         needed = np.union1d(own_rows, rows)
-        facts = self._facts._make(column[needed] for column in self._facts)
-        vectors = self._model.encode(tensors(facts, self._device))
+        features = self._features._make(column[needed] for column in self._features)
+        vectors = self._model.encode(tensors(features, self._device))
         at_own, at_rows, *rest = (
             torch.from_numpy(array).to(self._device)
             for array in (

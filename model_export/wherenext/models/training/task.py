@@ -12,9 +12,9 @@ from wherenext.errors import InvalidInput
 from wherenext.models.data.timeline import Split
 from wherenext.models.networks.base import Config, Model
 from wherenext.models.training.export import Sample
-from wherenext.models.training.loop import Lessons
+from wherenext.models.training.loop import BatchSource
 from wherenext.ranking.vocabulary import Vocabulary
-from wherenext.registry import bundle
+from wherenext.registry.bundle import TaskName
 
 
 class View(NamedTuple):
@@ -26,14 +26,14 @@ class View(NamedTuple):
 
 
 class Task(Protocol):
-    name: ClassVar[bundle.Task]
+    name: ClassVar[TaskName]
     models: ClassVar[Mapping[str, type[Model]]]
     baselines: ClassVar[tuple[str, ...]]
-    history: Any  # a Timeline with a vocabulary
+    timeline: Any  # a Timeline with a vocabulary
 
     def __init__(self, dataset: Dataset, split: Split, known_before: Vocabulary) -> None: ...
 
-    def lessons(self, model: Model, labels: Ints, device: torch.device) -> Lessons: ...
+    def batches(self, model: Model, labels: Ints, device: torch.device) -> BatchSource: ...
 
     def ranks(self, network: Any, labels: Ints) -> Ints:
         """The way of asking by which checkpoints are chosen."""
@@ -46,30 +46,35 @@ class Task(Protocol):
     def sample(self, network: Any, labels: Ints) -> Sample: ...
 
 
-class Recipe(NamedTuple):
+class ModelSpec(NamedTuple):
     name: str
     model_type: type[Model]
     config: Config
 
-    def within(self, seconds: float) -> "Recipe":
+    def within(self, seconds: float) -> "ModelSpec":
         return self._replace(config=self.config.model_copy(update={"seconds": seconds}))
 
 
-def parse_recipe(spec: str, models: Mapping[str, type[Model]]) -> Recipe:
+def parse_spec(model_name: str, models: Mapping[str, type[Model]]) -> ModelSpec:
     """A model's name, then any settings: `caran:width=32,weather=false`."""
-    name, _, listed = spec.partition(":")
+    name, _, listed = model_name.partition(":")
     if name not in models:
         raise InvalidInput(f"no model is named {name!r}: choose from {', '.join(models)}")
     settings = dict(pair.partition("=")[::2] for pair in listed.split(",") if pair)
     try:
-        return Recipe(name, models[name], models[name].config_type.model_validate(settings))
+        return ModelSpec(name, models[name], models[name].config_type.model_validate(settings))
     except ValidationError as error:
         first = error.errors()[0]
-        raise InvalidInput(f"{spec}: {first['loc'][0]}: {first['msg']}") from None
+        raise InvalidInput(f"{model_name}: {first['loc'][0]}: {first['msg']}") from None
 
 
-def variants(spec: str, models: Mapping[str, type[Model]], ablated: bool, swept: bool) -> list[str]:
+def variants(
+    model_name: str, models: Mapping[str, type[Model]], ablated: bool, swept: bool
+) -> list[str]:
     """The spec itself, then its model's ablations and sweeps."""
-    model = parse_recipe(spec, models).model_type
+    model = parse_spec(model_name, models).model_type
     changes = [*(model.ablations if ablated else ()), *(model.sweeps if swept else ())]
-    return [spec, *(f"{spec}{',' if ':' in spec else ':'}{change}" for change in changes)]
+    return [
+        model_name,
+        *(f"{model_name}{',' if ':' in model_name else ':'}{change}" for change in changes),
+    ]

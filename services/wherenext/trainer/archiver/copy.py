@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from wherenext.errors import WherenextError
 from wherenext.storage.archive import SCHEMAS, Archive, Part, as_table
-from wherenext.storage.log import Log, Logged, Topic
+from wherenext.storage.log import ConsumedRecord, Log, Topic
 from wherenext.storage.records import unpack
 
 logger = logging.getLogger(__name__)
-_RECORDS_A_READ = 1000
-_ROWS_A_FILE = 250_000
+_RECORDS_PER_READ = 1000
+_ROWS_PER_FILE = 250_000
 
 
 @dataclass
@@ -33,8 +33,8 @@ async def archive_log(log: Log, archive: Archive) -> int:
 
 async def oldest_unarchived(log: Log, archive: Archive) -> int | None:
     """When the log took the oldest record that is waiting, as far as one read shows."""
-    pages = [await log.read(topic, archive.offsets(topic), _RECORDS_A_READ) for topic in SCHEMAS]
-    return min((logged.time for page in pages for logged in page), default=None)
+    pages = [await log.read(topic, archive.offsets(topic), _RECORDS_PER_READ) for topic in SCHEMAS]
+    return min((consumed.time for page in pages for consumed in page), default=None)
 
 
 async def _archive_topic(log: Log, archive: Archive, topic: Topic) -> int:
@@ -53,10 +53,12 @@ async def _archive_topic(log: Log, archive: Archive, topic: Topic) -> int:
         archive.write(part, pa.concat_tables(ready.tables))
 
     while any(after.get(partition, -1) + 1 < end for partition, end in ends.items()):
-        page = await log.read(topic, after, _RECORDS_A_READ)
+        page = await log.read(topic, after, _RECORDS_PER_READ)
         # Asked after the read, so that retention cannot slip in between.
         for partition, span in (await log.spans(topic)).items():
-            records: list[Logged] = [logged for logged in page if logged.partition == partition]
+            records: list[ConsumedRecord] = [
+                consumed for consumed in page if consumed.partition == partition
+            ]
             expected = after.get(partition, -1) + 1
             resumes = min(span.start, records[0].offset if records else span.start)
             if resumes > expected:
@@ -73,9 +75,9 @@ async def _archive_topic(log: Log, archive: Archive, topic: Topic) -> int:
             pending = unwritten[partition]
             pending.tables.append(as_table(topic, unpack(records)))
             pending.last_offset = after[partition] = records[-1].offset if records else resumes - 1
-            pending.newest = max([pending.newest, *(logged.time for logged in records)])
+            pending.newest = max([pending.newest, *(consumed.time for consumed in records)])
             rows += len(pending.tables[-1])
-            if sum(map(len, pending.tables)) >= _ROWS_A_FILE:
+            if sum(map(len, pending.tables)) >= _ROWS_PER_FILE:
                 flush(partition)
         if not page:
             break

@@ -16,7 +16,7 @@ from wherenext.storage.log import Topic
 
 PERIOD = 7 * clock.DAY
 _LIST_LASTS = clock.DAY
-_MOST_LISTS = 1_000_000
+_MAX_LISTS = 1_000_000
 
 
 def hit_rates(archive: Archive, now: int) -> list[dict[str, Any]]:
@@ -28,7 +28,7 @@ def hit_rates(archive: Archive, now: int) -> list[dict[str, Any]]:
         for row in table.to_pylist():
             shown = row["version"], tuple(row["items"])
             timelines[row["user_hash"], row["is_query"]].add((row["time"], 1, shown))
-        if (lists := lists + len(table)) >= _MOST_LISTS:
+        if (lists := lists + len(table)) >= _MAX_LISTS:
             break
     users = pa.array({user for user, _ in timelines}, pa.binary(16))
     for table in _recent(archive, Topic.EVENTS, since) if timelines else ():
