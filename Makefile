@@ -7,13 +7,16 @@ REQUIRE_PYTHON := import sys; found = sys.version_info[:2]; (3, 11) <= found < (
 	"wherenext needs Python 3.11 to 3.14, and $(PYTHON) is %d.%d. " % found + \
 	"Name another, as in: make $(or $(MAKECMDGOALS),demo) PYTHON=python3.13")
 
-.PHONY: demo up test lint protos constraints bench gpu-check chaos soak
+.PHONY: demo up check test lint protos constraints bench gpu-check chaos soak
 
 demo: .venv/.installed
 	@exec $(BIN)/wherenext demo $(OPTIONS)
 
 up: .venv/.installed
 	@exec $(BIN)/wherenext up $(OPTIONS)
+
+check: lint
+	$(BIN)/pytest tests/unit tests/embedded -m 'not slow' $(ARGS)
 
 test: .venv/.installed-dev
 	$(BIN)/pytest $(ARGS)

@@ -21,9 +21,8 @@ from wherenext.common import clock
 from wherenext.common.console import print_table
 from wherenext.datasets.dataset import count_events
 from wherenext.datasets.publish import load
-from wherenext.domain.keys import CHECK_INS_PREFIX
+from wherenext.domain.kinds import CHECK_INS, Topic
 from wherenext.domain.window import WINDOW_SIZE, Window, user_hash
-from wherenext.storage.log import Topic
 from wherenext.storage.log.kafka import KafkaLog
 from wherenext.storage.log.kafka_config import topic_name
 from wherenext.storage.log.topics import create_topics
@@ -72,7 +71,7 @@ async def features(rig):
         async with aclosing(KafkaLog(settings)) as log:
             for start in range(0, len(check_ins), 5000):
                 records = (
-                    pack("check_ins", each.user_id.encode(), [each], clock.now())
+                    pack(CHECK_INS, each.user_id.encode(), [each], clock.now())
                     for each in check_ins[start : start + 5000]
                 )
                 await log.append(list(itertools.chain(*records)))
@@ -163,7 +162,7 @@ async def store_size(rig):
         random.Random(0),
         [],
     )
-    keys = [CHECK_INS_PREFIX + user_hash(str(number)) for number in range(1_010_000)]
+    keys = [CHECK_INS.window_key(user_hash(str(number))) for number in range(1_010_000)]
     with closing(Valkey.from_url(settings.valkey_url.get_secret_value())) as server:
         server.config_set("appendonly", "no")
         async with aclosing(ValkeyStore(settings)) as state:

@@ -13,7 +13,7 @@ from benchmarks.workloads import workloads
 from wherenext.common import clock
 from wherenext.datasets.dataset import Dataset
 from wherenext.domain import distinct_users
-from wherenext.domain.keys import CHECK_INS_PREFIX, QUERIES_PREFIX
+from wherenext.domain.kinds import CHECK_INS, QUERIES
 from wherenext.domain.places import parse_place, place_key
 from wherenext.domain.query_location import pack
 from wherenext.domain.window import Window, parse_window, user_hash
@@ -110,12 +110,12 @@ async def _fill_store(rig, settings, copies):
         queries = {
             u: [_moved(e, *shifts[homes[u]]) for e in q[-200:]] for u, q in real.queries.items()
         }
-        for kind, by_user in ((CHECK_INS_PREFIX, check_ins), (QUERIES_PREFIX, queries)):
+        for kind, by_user in ((CHECK_INS, check_ins), (QUERIES, queries)):
             windows = (
                 (user_hash(user), Window().merged(e).encode()) for user, e in by_user.items()
             )
             await state.compare_and_set(
-                [Write(kind + user, None, value) for user, value in windows]
+                [Write(kind.window_key(user), None, value) for user, value in windows]
             )
     return Dataset(real.name, check_ins, queries, sample, []), catalogue
 

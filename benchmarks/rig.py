@@ -11,14 +11,14 @@ from google.protobuf.json_format import MessageToJson
 from benchmarks import driver
 from wherenext.common.console import print_table
 from wherenext.process.supervisor import WHERENEXT, free_ports
-from wherenext.transport.api import METHODS, response_type
+from wherenext.transport.api import METHODS
 from wherenext.transport.grpc_client import open_channel
 
 SERVER_CORE, OTHER_CORE = sorted(os.sched_getaffinity(0))[:2]
-_HTTP = {
-    "Recommend": ("/v1/recommend", lambda reply: len(reply["places"]) == 10),
-    "Suggest": ("/v1/suggest", lambda reply: reply["suggestions"]),
-    "Publish": ("/v1/events", lambda reply: not reply["rejected"]),
+_HTTP_CHECKS = {
+    "Recommend": lambda reply: len(reply["places"]) == 10,
+    "Suggest": lambda reply: reply["suggestions"],
+    "Publish": lambda reply: not reply["rejected"],
 }
 
 
@@ -85,16 +85,18 @@ class Rig:
 
     async def over_grpc(self, name, workload, port, servers, connections=1):
         method, requests, check, answers = workload
-        path = f"/{METHODS[method].containing_service.full_name}/{method}"
+        path = METHODS[method].grpc_path
         channels = [open_channel(f"127.0.0.1:{port}") for _ in range(connections)]
-        calls = [c.unary_unary(path, None, response_type(method).FromString) for c in channels]
+        calls = [
+            c.unary_unary(path, None, METHODS[method].response_type.FromString) for c in channels
+        ]
         sends = [(calls[n % connections], r.SerializeToString()) for n, r in enumerate(requests)]
         await self.measure(name, lambda send: send[0](send[1]), sends, check, servers, answers)
         for channel in channels:
             await channel.close()
 
     async def over_http(self, name, workload, port, servers):
-        path, is_real = _HTTP[workload.method]
+        path, is_real = METHODS[workload.method].http_path, _HTTP_CHECKS[workload.method]
         async with aiohttp.ClientSession(f"http://127.0.0.1:{port}") as session:
 
             async def post(body):

@@ -15,6 +15,7 @@ import typer
 
 from wherenext.common import clock
 from wherenext.common.console import print_table
+from wherenext.domain.kinds import CHECK_INS, PLACES
 from wherenext.local.servers import Servers
 from wherenext.process.supervisor import WHERENEXT, Processes
 from wherenext.settings import Settings
@@ -93,7 +94,7 @@ async def publish(settings, count, users):
     extra = (chance.random(count - users) ** 3 * users).astype(np.int64)
     lengths = 1 + np.bincount(extra, minlength=users)
     async with aclosing(KafkaLog(settings)) as log:
-        await log.append(pack("places", None, places, now))
+        await log.append(pack(PLACES, None, places, now))
         messages = []
         for user, length in enumerate(lengths.tolist()):
             haunts = user % CITIES * size + (chance.random(length) ** 3 * size).astype(np.int64)
@@ -103,7 +104,7 @@ async def publish(settings, count, users):
                 CheckIn(user_id=f"u{user}", place_id=f"p{row}", event_time=clock.timestamp(moment))
                 for row, moment in zip(rows.tolist(), times.tolist(), strict=True)
             ]
-            messages += pack("check_ins", b"u%d" % user, visits, now)
+            messages += pack(CHECK_INS, b"u%d" % user, visits, now)
             if len(messages) >= 2000 or user == users - 1:
                 await log.append(messages)
                 messages = []

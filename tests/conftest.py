@@ -1,26 +1,32 @@
 import asyncio
 import os
 import secrets
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
 from hypothesis import settings as hypothesis_settings
 
-from tests.special_servers import secured_servers, valkey_cluster_of_three
-from tests.support import NOW, running_embedded
+from tests.support.api import running_embedded
+from tests.support.builders import NOW
+from tests.support.programs import serving
+from tests.support.special_servers import secured_servers, valkey_cluster_of_three
 from wherenext.common import clock
+from wherenext.datasets import synthetic
 from wherenext.datasets.folder import read_folder
 from wherenext.datasets.synthetic import write_city
 from wherenext.local.servers import Servers
-from wherenext.process.supervisor import Processes
-from wherenext.registry.model_store import ModelStore
+from wherenext.process.supervisor import WHERENEXT, Processes
 from wherenext.settings import Settings
 from wherenext.storage.log.topics import create_topics
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
+# Models this small gain little from more of torch's threads, and on a busy machine lose a lot.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 def pytest_addoption(parser):
@@ -31,6 +37,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"servers", "secured", "valkey_cluster"} & set(item.fixturenames):
             item.add_marker(pytest.mark.stack)
+        if "first_demo" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -93,21 +101,28 @@ def city(city_folder):
 
 
 @pytest.fixture(scope="session")
-def trained_models(city, tmp_path_factory):
-    """A model store with the default models, trained on the city."""
-    from wherenext.trainer.from_folder import train_and_publish
+def first_demo(city_folder, tmp_path_factory):
+    """A first run of `wherenext demo`, which trains the models that all the other tests share."""
+    folder = tmp_path_factory.mktemp("demo")
+    Settings(home=folder / ".wherenext").make_home()
+    Settings(home=(home := folder / ".wherenext" / "demo-city")).make_home()
+    shutil.copytree(city_folder, home / synthetic.NAME)  # smaller than the one it would generate
+    with serving(*WHERENEXT, "demo", cwd=folder) as (process, _, greeting):
+        libraries = [each.path for each in psutil.Process(process.pid).memory_maps()]
+    return SimpleNamespace(folder=folder, home=home, greeting=greeting, libraries=libraries)
 
-    root = tmp_path_factory.mktemp("models")
-    train_and_publish(city, ModelStore(root), [], seed=0)
-    return root
+
+@pytest.fixture(scope="session")
+def trained_models(first_demo):
+    """A model store with the default models, trained on the city."""
+    return first_demo.home / "models"
 
 
 @pytest.fixture(autouse=True)
 def _fixed_hour(monkeypatch):
     """A model's answer depends on the hour, and a test's result must not."""
     frozen = SimpleNamespace(now=lambda: NOW + 566 * clock.DAY - clock.HOUR)
-    for module in ("recommend", "suggest"):
-        monkeypatch.setattr(f"wherenext.scoring.{module}.clock", frozen)
+    monkeypatch.setattr("wherenext.scoring.pipeline.clock", frozen)
 
 
 @pytest.fixture

@@ -49,11 +49,3 @@ class UnreadableFormat(WherenextError):
 BY_CODE = {
     kind.code: kind for kind in (InvalidInput, Unauthenticated, Forbidden, Exhausted, Unavailable)
 }
-
-
-def require_format(what: str, found: int, supported: int) -> None:
-    if found != supported:
-        raise UnreadableFormat(
-            f"{what} has format version {found}, and this release reads version {supported}: "
-            "upgrade wherenext"
-        )

@@ -31,6 +31,8 @@ class Settings(BaseSettings):
 
     home: Path = Path(".wherenext")
     cache: Path = user_cache_path("wherenext")
+    # Where the log and the store are: SQLite files in the home, or Kafka and Valkey.
+    backend: Literal["embedded", "stack"] = "stack"
 
     host: str = "127.0.0.1"
     http_port: int = Field(8080, ge=1, le=65535)
@@ -95,6 +97,15 @@ class Settings(BaseSettings):
     weather_key: SecretStr = SecretStr("")
     weather_url: str = ""
     weather_file: Path | None = None
+
+    @model_validator(mode="after")
+    def _default_to_the_homes_own_backend(self) -> Self:
+        """So that `export --home` finds what `serve` keeps there. Any setting of servers wins."""
+        given = self.model_fields_set
+        is_chosen = any(name.startswith(("backend", "kafka_", "valkey_")) for name in given)
+        if not is_chosen and self.log_file.exists():
+            self.backend = "embedded"
+        return self
 
     @model_validator(mode="after")
     def _require_what_the_provider_needs(self) -> Self:

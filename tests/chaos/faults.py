@@ -7,17 +7,19 @@ import signal
 import time
 from collections import Counter
 from contextlib import closing
+from functools import partial
 
 import grpc
 import psutil
 from kafka import KafkaAdminClient, TopicPartition
 from valkey import Valkey
 
-from tests.support import eventually
-from wherenext.storage.log import Topic
+from tests.support.api import eventually
+from wherenext.domain.kinds import Topic
 from wherenext.storage.log.kafka_config import topic_name
 from wherenext.trainer.archiver.job import archive_once
 from wherenext.v1.recommender_pb2 import RecommendRequest
+from wherenext.v1.recommender_pb2_grpc import RecommenderStub
 
 
 async def kill_a_worker(system, traffic):
@@ -125,18 +127,18 @@ async def overload(system, traffic):
     async with grpc.aio.insecure_channel(f"127.0.0.1:{system.ports[name]}") as channel:
         call = channel.unary_unary("/wherenext.v1.Recommender/Recommend")
 
-        async def timed(timeout=10):
+        async def timed():
             started = time.perf_counter()
             try:
-                code = await call(body, timeout=timeout) and "OK"
+                code = await call(body, timeout=10) and "OK"
             except grpc.RpcError as error:
                 code = error.code().name
             return code, time.perf_counter() - started
 
-        async def offer(rate, seconds, timeout=10):
+        async def offer(rate, seconds):
             started, tasks = loop.time(), []
             while (due := int((loop.time() - started) * rate)) < rate * seconds:
-                tasks += [loop.create_task(timed(timeout)) for _ in range(due - len(tasks))]
+                tasks += [loop.create_task(timed()) for _ in range(due - len(tasks))]
                 await asyncio.sleep(0.002)
             return await asyncio.gather(*tasks)
 
@@ -152,21 +154,46 @@ async def overload(system, traffic):
         assert set(codes) <= {"OK", "RESOURCE_EXHAUSTED", "CANCELLED"}, codes
         after = await timed()
         assert after[0] == "OK"
-
-        scored = await system.metric(name, "wherenext_answers_total")
-        impatient = await offer(5 * top, 1, timeout=0.05)
-        scored = await system.metric(name, "wherenext_answers_total") - scored
     print(
         f"    {5 * top:,.0f}/s offered: {codes['OK'] / 3:,.0f}/s answered, "
         f"{codes['CANCELLED'] / len(refusals):.0%} of refusals by gRPC's core, the median in "
         f"{refusals[len(refusals) // 2] * 1000:.0f} ms, {grown / 1e6:+.0f} MB; the next call took "
-        f"{after[1] * 1000:.0f} ms; given 50 ms, {scored:.0f} of {len(impatient)} were scored"
+        f"{after[1] * 1000:.0f} ms"
     )
     for key in [key for key in traffic.outcomes if key[1].startswith("RESOURCE_EXHAUSTED")]:
         del traffic.outcomes[key]
 
 
+async def expire_deadlines(system, traffic):
+    """Calls run out of time while their replica is frozen. It must not score them afterwards."""
+    name, count = "scoring-1", 200  # fewer than it may queue, so none is refused as an overload
+    pid, scored = (
+        system.processes.pid(name),
+        'wherenext_answers_total{source="fallback",task="recommend"}',
+    )
+    async with (
+        traffic.not_asking(),  # so that the replica's count is of these calls alone
+        grpc.aio.insecure_channel(f"127.0.0.1:{system.ports[name]}") as channel,
+    ):
+        ask = partial(RecommenderStub(channel).Recommend, RecommendRequest(user_id="stranger"))
+        await ask()
+        before = await system.metric(name, scored)
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            errors = await asyncio.gather(
+                *(ask(timeout=0.5) for _ in range(count)), return_exceptions=True
+            )
+            await asyncio.sleep(0.2)
+        finally:
+            os.kill(pid, signal.SIGCONT)
+        await ask()  # it is answered after all that came before it
+        late = await system.metric(name, scored) - before - 1
+    assert {error.code().name for error in errors} == {"DEADLINE_EXCEEDED"}
+    assert 0 <= late <= count // 4, f"{late:.0f} of {count} expired calls were scored"
+    print("LATE", late)
+
+
 FAULTS = [
     *(kill_a_worker, add_a_worker, pause_a_worker, kill_kafka, restore_an_older_snapshot),
-    *(empty_valkey, terminate_each_service, overload),
+    *(empty_valkey, terminate_each_service, overload, expire_deadlines),
 ]

@@ -6,7 +6,7 @@ import time
 
 from tests.chaos.system import running_system
 from tests.chaos.traffic import PUBLIC, WITHHELD, Traffic
-from tests.support import eventually
+from tests.support.api import eventually
 from wherenext.process.lifecycle import running
 from wherenext.v1.events_pb2 import PublishRequest
 from wherenext.v1.recommender_pb2 import RecommendRequest

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 
 import aiohttp
 
-from tests.support import eventually
+from tests.support.api import eventually
 from wherenext.local.servers import Servers
 from wherenext.process.supervisor import WHERENEXT, Processes, free_ports
 from wherenext.settings import Settings

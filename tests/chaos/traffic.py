@@ -4,8 +4,9 @@ import asyncio
 import itertools
 import random
 from collections import Counter, defaultdict
+from contextlib import asynccontextmanager
 
-from tests.support import MADRID, NOW, north_of, place
+from tests.support.builders import MADRID, NOW, north_of, place
 from wherenext.common import clock
 from wherenext.errors import WherenextError
 from wherenext.process.lifecycle import when_available
@@ -31,6 +32,8 @@ class Traffic:
         self.acknowledged = defaultdict(dict)  # by user and list: each event, by its bytes
         self.deleted = set()
         self.outcomes = Counter()  # since it was last cleared
+        self._may_ask, self._asking = asyncio.Event(), 0
+        self._may_ask.set()
         self.pause = 0.2  # between calls to Publish
 
     def _arrivals(self, count):
@@ -87,6 +90,8 @@ class Traffic:
     async def keep_asking(self):
         """Strangers, who must never see a withheld place, take turns with users."""
         for number in itertools.count():
+            await self._may_ask.wait()
+            self._asking += 1
             user = "stranger" if number % 2 else f"u{number % self.users}"
             try:
                 if number % 5 == 0:
@@ -106,7 +111,18 @@ class Traffic:
                 ] += 1
             except WherenextError as error:
                 self.outcomes["Ask", f"{error.code}: {error}"] += 1
+            self._asking -= 1
             await asyncio.sleep(0.01)
+
+    @asynccontextmanager
+    async def not_asking(self):
+        self._may_ask.clear()
+        try:
+            while self._asking:
+                await asyncio.sleep(0.01)
+            yield
+        finally:
+            self._may_ask.set()
 
     async def delete_someone(self):
         """Their later events are all dated before the deletion too, so none may ever show."""

@@ -16,6 +16,8 @@ from wherenext.common import clock
 from wherenext.datasets.readers.columns import REQUIRED, Layout, Line, Row
 from wherenext.datasets.readers.formats import read_lines
 from wherenext.datasets.readers.rows import Converter
+from wherenext.domain import place_fields
+from wherenext.domain.place_fields import PLACE_COLUMNS
 from wherenext.errors import InvalidInput
 from wherenext.v1.resources_pb2 import Location, Place
 
@@ -24,7 +26,7 @@ _HEADERS = {
     "checkins": "user_id place_id time event_id",
     "queries": "user_id time query event_id latitude longitude"
     " destination_latitude destination_longitude travel_mode",
-    "places": "place_id name category latitude longitude private hidden update_time",
+    "places": f"place_id {' '.join(PLACE_COLUMNS)} update_time",
     "weather": "time latitude longitude condition",
 }
 
@@ -129,11 +131,7 @@ class _Output:
 
 def _cells(kind: str, item: Any) -> Sequence[object]:
     if kind == "places":
-        flags = (
-            getattr(item, flag) if item.HasField(flag) else "" for flag in ("private", "hidden")
-        )
-        time = clock.iso(clock.micros(item.update_time))
-        return item.place_id, item.name, item.category, *_degrees(item, "location"), *flags, time
+        return item.place_id, *place_fields.to_row(item), clock.iso(clock.micros(item.update_time))
     time = clock.iso(clock.micros(item.event_time))
     if kind == "checkins":
         return item.user_id, item.place_id, time, item.event_id

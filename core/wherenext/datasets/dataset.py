@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
+from wherenext.domain.kinds import EVENT_KINDS, KIND_OF_TASK, EventKind, TaskName
 from wherenext.domain.places import apply_update, parse_place
 from wherenext.domain.weather import apply_observation, cell_and_day, parse_weather
 from wherenext.domain.window import Event, in_order, user_hash
 from wherenext.ranking.catalogue import Catalogue
-from wherenext.registry.bundle import TaskName
 from wherenext.v1.resources_pb2 import Place, WeatherObservation
 from wherenext.v1.state_pb2 import StoredPlace, StoredWeather
 
@@ -25,14 +26,20 @@ def events_by_user(events: Iterable[tuple[str, Event]]) -> EventsByUser:
 @dataclass
 class Dataset:
     name: str
+    # A field for each EventKind, under its name.
     check_ins: EventsByUser = field(default_factory=dict)
     queries: EventsByUser = field(default_factory=dict)
     places: list[Place] = field(default_factory=list)  # updates, each with its update_time
     weather: list[WeatherObservation] = field(default_factory=list)
     hash_of: Callable[[str], bytes] = user_hash  # the archive's users are hashes already
 
-    def events(self, task: TaskName) -> EventsByUser:
-        return self.check_ins if task == "recommend" else self.queries
+    def events(self, kind: EventKind) -> EventsByUser:
+        by_user: EventsByUser = getattr(self, kind.name)
+        return by_user
+
+    def tasks(self) -> list[TaskName]:
+        """Those that it has events for."""
+        return [task for task, kind in KIND_OF_TASK.items() if self.events(kind)]
 
     def catalogue(self) -> Catalogue:
         """As the feature service would build it, before anyone has visited."""
@@ -73,6 +80,5 @@ def without_deleted(dataset: Dataset, deletions: Mapping[bytes, int]) -> Dataset
         kept = {u: [e for e in events if e.survives(cutoffs[u])] for u, events in by_user.items()}
         return {user: events for user, events in kept.items() if events}
 
-    return replace(
-        dataset, check_ins=surviving(dataset.check_ins), queries=surviving(dataset.queries)
-    )
+    kept: dict[str, Any] = {kind.name: surviving(dataset.events(kind)) for kind in EVENT_KINDS}
+    return replace(dataset, **kept)

@@ -12,6 +12,7 @@ from wherenext.datasets.dataset import Dataset, EventsByUser, events_by_user
 from wherenext.datasets.readers.columns import Layout
 from wherenext.datasets.readers.formats import SUFFIXES, read_lines
 from wherenext.datasets.readers.rows import Converter
+from wherenext.domain.kinds import EVENT_KINDS, EventKind
 from wherenext.domain.window import Event
 from wherenext.errors import InvalidInput
 
@@ -20,23 +21,24 @@ def read_folder(folder: Path, zone: tzinfo | None = None) -> Dataset:
     """Reads all of it before anything is used, so a bad row stops the job with nothing changed."""
     if not folder.is_dir():
         raise InvalidInput(f"{folder} is not a folder: `wherenext convert` makes one from files")
+    events: dict[str, Any] = {
+        kind.name: read_events(_find_file(folder, _file_name(kind)), kind, zone)
+        for kind in EVENT_KINDS
+    }
     dataset = Dataset(
         name=folder.resolve().name,
-        check_ins=read_events(_find_file(folder, "checkins"), "checkins", zone),
-        queries=read_events(_find_file(folder, "queries"), "queries", zone),
         places=list(read_items(_find_file(folder, "places"), "places", zone)),
         weather=list(read_items(_find_file(folder, "weather"), "weather", zone)),
+        **events,
     )
-    if not (dataset.check_ins or dataset.queries or dataset.places or dataset.weather):
+    if not (any(events.values()) or dataset.places or dataset.weather):
         raise InvalidInput(f"{folder} has no rows in a checkins, places, queries or weather file")
     return dataset
 
 
-def read_events(path: Path | None, kind: str, zone: tzinfo | None) -> EventsByUser:
-    event_of = Event.of_check_in if kind == "checkins" else Event.of_query
-    events = (
-        (item.user_id, event_of(item, clock.END_OF_TIME)) for item in read_items(path, kind, zone)
-    )
+def read_events(path: Path | None, kind: EventKind, zone: tzinfo | None) -> EventsByUser:
+    items = read_items(path, _file_name(kind), zone)
+    events = ((item.user_id, kind.to_event(item, clock.END_OF_TIME)) for item in items)
     # Millions of events share one copy of each place id.
     return events_by_user(
         (user, Event(e.time, sys.intern(e.subject), *e[2:])) for user, e in events
@@ -54,6 +56,10 @@ def read_items(path: Path | None, kind: str, zone: tzinfo | None) -> Iterator[An
             yield converter.of(kind, line.row)
         except InvalidInput as error:
             raise InvalidInput(f"{path}, line {line.number}: {error}") from None
+
+
+def _file_name(kind: EventKind) -> str:
+    return kind.name.replace("_", "")
 
 
 def _find_file(folder: Path, kind: str) -> Path | None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from wherenext.common.console import say, tracked
 from wherenext.datasets.dataset import Dataset, count_events
+from wherenext.domain.kinds import EVENT_KINDS, EventKind
 from wherenext.errors import InvalidInput
 from wherenext.transport.api import Handler
 from wherenext.v1.events_pb2 import PublishRequest
@@ -24,8 +25,7 @@ async def load(dataset: Dataset, publish: Handler) -> dict[str, int]:
     counts = {
         "places": len(dataset.places),
         "weather": len(dataset.weather),
-        "check_ins": count_events(dataset.check_ins),
-        "queries": count_events(dataset.queries),
+        **{kind.name: count_events(dataset.events(kind)) for kind in EVENT_KINDS},
     }
     say(f"Loading {dataset.name}: {describe(counts)}")
     calls = sum(math.ceil(count / _ITEMS_PER_CALL) for count in counts.values())
@@ -64,17 +64,18 @@ def describe(counts: dict[str, int]) -> str:
 
 
 def _requests(dataset: Dataset) -> Iterator[PublishRequest]:
-    # Events go user by user, so that each window is written about once.
-    lists: dict[str, Iterable[Any]] = {
-        "places": dataset.places,
-        "weather": dataset.weather,
-        "check_ins": (e.as_check_in(u) for u, events in dataset.check_ins.items() for e in events),
-        "queries": (e.as_query(u) for u, events in dataset.queries.items() for e in events),
-    }
+    lists: dict[str, Iterable[Any]] = {"places": dataset.places, "weather": dataset.weather}
+    lists |= {kind.name: _items(dataset, kind) for kind in EVENT_KINDS}
     for name, items in lists.items():
         remaining = iter(items)
         while some := list(islice(remaining, _ITEMS_PER_CALL)):
             yield PublishRequest(**{name: some})
+
+
+def _items(dataset: Dataset, kind: EventKind) -> Iterator[Any]:
+    """User by user, so that each window is written about once."""
+    for user_id, events in dataset.events(kind).items():
+        yield from (kind.to_item(event, user_id) for event in events)
 
 
 def _require_accepted(response: Any) -> None:

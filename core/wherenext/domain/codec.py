@@ -1,11 +1,14 @@
-"""Opens the messages of state.proto, which share one format version."""
+"""Opens the messages of state.proto, each of which has its own format version.
 
-from typing import TypeVar
+An older value is migrated whenever it is read, and is stored as the current version when it next
+changes. So an upgrade never has to pass over the whole store.
+"""
 
-from wherenext.errors import require_format
+from typing import Any, TypeVar
+
+from wherenext.common.formats import Format
 from wherenext.v1 import state_pb2 as state
 
-FORMAT_VERSION = 1
 Stored = TypeVar(
     "Stored",
     state.StoredWindow,
@@ -16,11 +19,27 @@ Stored = TypeVar(
     state.StoredCheckpoint,
 )
 
+# A migration takes the message and returns it.
+STATE_FORMATS: dict[type, Format[Any]] = {
+    state.StoredWindow: Format("a window", migrations=()),
+    state.StoredPlace: Format("a stored place", migrations=()),
+    state.StoredPhrase: Format("a stored phrase", migrations=()),
+    state.StoredWeather: Format("a day's weather", migrations=()),
+    state.StoredWeatherCalls: Format("the count of weather calls", migrations=()),
+    state.StoredCheckpoint: Format("a checkpoint", migrations=()),
+}
 
-def parse_stored(kind: type[Stored], value: bytes | None) -> Stored:
+
+def new_stored(message_type: type[Stored], **fields: Any) -> Stored:
+    return message_type(format_version=STATE_FORMATS[message_type].version, **fields)
+
+
+def parse_stored(message_type: type[Stored], value: bytes | None) -> Stored:
     """An absent value is an empty message."""
     if value is None:
-        return kind(format_version=FORMAT_VERSION)
-    stored = kind.FromString(value)
-    require_format(kind.__name__, stored.format_version, FORMAT_VERSION)
+        return new_stored(message_type)
+    stored, stored_format = message_type.FromString(value), STATE_FORMATS[message_type]
+    if stored.format_version != stored_format.version:
+        stored = stored_format.upgrade(stored, stored.format_version)
+        stored.format_version = stored_format.version
     return stored

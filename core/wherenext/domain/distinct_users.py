@@ -1,6 +1,6 @@
-"""Counts distinct people in bounded space, whatever the order and however often each is added.
+"""Counts distinct users in bounded space, whatever the order and however often each is added.
 
-A k-minimum-values sketch: exact up to 256 people, and within about 6% beyond.
+A k-minimum-values sketch: exact up to 256 users, and within about 6% beyond.
 """
 
 from collections.abc import Iterable
@@ -9,24 +9,24 @@ import numpy as np
 
 from wherenext.v1.state_pb2 import StoredCrowd
 
-MIN_USERS_TO_GO_PUBLIC = 5
 _CAPACITY = 256
 
 
-def person(user_hash: bytes) -> int:
+def member_of(user_hash: bytes) -> int:
+    """What stands for a user in a sketch."""
     return int.from_bytes(user_hash[:4]) or 1
 
 
-def update(crowd: StoredCrowd, came: Iterable[int], erased: Iterable[int] = ()) -> None:
-    members = set(np.frombuffer(crowd.hashes, "<u4").tolist())
-    ceiling = crowd.ceiling or 2**32
-    members.update(member for member in came if member < ceiling)
-    ordered = sorted(members.difference(erased))
+def update(sketch: StoredCrowd, added: Iterable[int], removed: Iterable[int] = ()) -> None:
+    members = set(np.frombuffer(sketch.hashes, "<u4").tolist())
+    ceiling = sketch.ceiling or 2**32
+    members.update(member for member in added if member < ceiling)
+    ordered = sorted(members.difference(removed))
     if len(ordered) > _CAPACITY:
-        crowd.ceiling = ordered[_CAPACITY]
-    crowd.hashes = np.array(ordered[:_CAPACITY], "<u4").tobytes()
+        sketch.ceiling = ordered[_CAPACITY]
+    sketch.hashes = np.array(ordered[:_CAPACITY], "<u4").tobytes()
 
 
-def size(crowd: StoredCrowd) -> int:
-    kept = len(crowd.hashes) // 4
-    return round(kept * 2**32 / crowd.ceiling) if crowd.ceiling else kept
+def size(sketch: StoredCrowd) -> int:
+    kept = len(sketch.hashes) // 4
+    return round(kept * 2**32 / sketch.ceiling) if sketch.ceiling else kept

@@ -1,7 +1,7 @@
 """The stored count of who has made a query.
 
 A query is counted under its folded form and under its exact spelling. Strangers see a spelling
-only if five people typed just that, so one person's own flourishes are never shown.
+only if enough users typed exactly that, since a rare one could identify its author.
 """
 
 import hashlib

@@ -1,21 +1,20 @@
-"""How updates of a place merge, and who may see it."""
+"""A place in the store, and how its updates merge."""
 
-import re
-from functools import lru_cache
+from typing import Any
 
 from wherenext.common import clock
 from wherenext.domain import unverified
 from wherenext.domain.codec import parse_stored
-from wherenext.domain.distinct_users import MIN_USERS_TO_GO_PUBLIC
 from wherenext.domain.keys import PLACE_PREFIX
-from wherenext.v1.resources_pb2 import Place
+from wherenext.domain.place_fields import PLACE_FIELDS, PlaceField, is_given
+from wherenext.v1.resources_pb2 import Location, Place
 from wherenext.v1.state_pb2 import StoredPlace
 
-_DWELLING = re.compile(
-    r"\b(homes?|residen\w+|apartments?|condos?|condominiums?|housing|dorms?|dormitor\w+"
-    r"|private|assisted living|(frat|fraternity|sorority) house|trailer park)\b|^(house|flat)s?$"
-)
-_TRADE = re.compile(r"\b(store|shop|goods|improvement|services?|funeral|decor|school)\b")
+# The fields that an update sets together, by the time in StoredPlace that orders them.
+_GROUPS = {
+    field.set_at: [other for other in PLACE_FIELDS if other.set_at == field.set_at]
+    for field in PLACE_FIELDS
+}
 
 
 def place_key(place_id: str) -> bytes:
@@ -23,7 +22,7 @@ def place_key(place_id: str) -> bytes:
 
 
 def counted_under_place(subject: str) -> dict[bytes, str]:
-    """As phrases.crowds_of_query."""
+    """The id of the place whose visitors a check-in adds to, by its key in the store."""
     place_id = unverified.place_id_of(subject)
     return {place_key(place_id): place_id}
 
@@ -32,43 +31,34 @@ def parse_place(value: bytes | None) -> StoredPlace:
     return parse_stored(StoredPlace, value)
 
 
+def update_time(update: Place, received: int) -> int:
+    return clock.micros(update.update_time) if update.HasField("update_time") else received
+
+
 def apply_update(stored: StoredPlace, update: Place, received: int) -> None:
-    """The details and each flag have their own time, so the order of arrival does not matter."""
-    time = clock.micros(update.update_time) if update.HasField("update_time") else received
-    place = stored.place
+    """The newest update of each group of fields wins, so the order of arrival does not matter."""
+    time, place = update_time(update, received), stored.place
     place.place_id = update.place_id
-    if update.HasField("location") and (time, _details(update)) > (
-        stored.details_micros,
-        _details(place),
-    ):
-        stored.details_micros = time
-        place.name, place.category = update.name, update.category
-        place.location.latitude = update.location.latitude
-        place.location.longitude = update.location.longitude
-    # At equal times true wins, which shows less.
-    if update.HasField("private") and (time, update.private) > (
-        stored.private_micros,
-        place.private,
-    ):
-        stored.private_micros, place.private = time, update.private
-    if update.HasField("hidden") and (time, update.hidden) > (stored.hidden_micros, place.hidden):
-        stored.hidden_micros, place.hidden = time, update.hidden
+    for set_at, fields in _GROUPS.items():
+        lead = time - getattr(stored, set_at)
+        if lead < 0 or not any(is_given(update, field) for field in fields):
+            continue
+        # At equal times the greater values win. For a flag that is true, which shows less.
+        if lead or _values(update, fields) > _values(place, fields):
+            setattr(stored, set_at, time)
+            for field in fields:
+                _copy(field, update, place)
 
 
-def _details(place: Place) -> tuple[str, str, float, float]:
-    return place.name, place.category, place.location.latitude, place.location.longitude
+def _values(place: Place, fields: list[PlaceField]) -> list[Any]:
+    values = (getattr(place, field.name) for field in fields)
+    return [(v.latitude, v.longitude) if isinstance(v, Location) else v for v in values]
 
 
-@lru_cache(maxsize=4096)
-def is_home(category: str) -> bool:
-    words = category.casefold().replace("_", " ").strip()
-    return bool(_DWELLING.search(words)) and not _TRADE.search(words)
-
-
-def min_visitors(place: Place) -> float:
-    """How many distinct visitors it takes before strangers may see the place."""
-    if place.hidden or place.private:
-        return float("inf")
-    if place.HasField("private"):
-        return 0
-    return float("inf") if is_home(place.category) else MIN_USERS_TO_GO_PUBLIC
+def _copy(field: PlaceField, source: Place, target: Place) -> None:
+    value = getattr(source, field.name)
+    if field.type is Location:  # not CopyFrom, which would also keep a producer's unknown fields
+        location = getattr(target, field.name)
+        location.latitude, location.longitude = value.latitude, value.longitude
+    else:
+        setattr(target, field.name, value)

@@ -46,36 +46,36 @@ def word_starts(key: str) -> tuple[str, ...]:
     return (key + " ", *(key[found.start() :] + " " for found in _LATER_WORD.finditer(key)))
 
 
-def match(key: str, prefix: str, forgiving: bool) -> int:
+def match(key: str, prefix: str, with_typos: bool) -> int:
     if prefix in key + " ":
         starts = word_starts(key)
         if starts[0].startswith(prefix):
             return START
         if any(start.startswith(prefix) for start in starts):
             return LATER_WORD
-    if forgiving and any(_one_slip(start, prefix) for start in word_starts(key)):
+    if with_typos and any(_has_one_typo(start, prefix) for start in word_starts(key)):
         return TYPO
     return NO_MATCH
 
 
-def match_each(keys: list[str], prefix: str, forgiving: bool) -> list[int]:
+def match_each(keys: list[str], prefix: str, with_typos: bool) -> list[int]:
     if not prefix:
         return [START] * len(keys)
-    # One slip leaves whole the part before the middle character, or the part after it.
+    # A quick filter: with one typo, at least one half of the prefix must still appear unchanged.
     head = tail = prefix.rstrip()
-    if forgiving:
+    if with_typos:
         head, tail = prefix[: len(prefix) // 2].rstrip(), prefix[len(prefix) // 2 + 1 :].rstrip()
-    return [match(k, prefix, forgiving) if head in k or tail in k else NO_MATCH for k in keys]
+    return [match(k, prefix, with_typos) if head in k or tail in k else NO_MATCH for k in keys]
 
 
 def corrections(prefix: str, at: int, meant: str) -> tuple[str, ...]:
-    """What one slip at a position may have been, given the character that belongs there."""
+    """What the prefix would be without one typo at `at`, where the character `meant` belongs."""
     head, tail = prefix[:at], prefix[at:]
     swapped = head + tail[1:2] + tail[0] + tail[2:]
     return head + meant + tail[1:], head + meant + tail, head + tail[1:], swapped
 
 
-def _one_slip(text: str, prefix: str) -> bool:
+def _has_one_typo(text: str, prefix: str) -> bool:
     at = 0
     while at < len(prefix) - 1 and text[at : at + 1] == prefix[at]:
         at += 1

@@ -1,13 +1,11 @@
-"""A check-in that rests on its user's word alone.
+"""Check-ins that no backend has vouched for, because they came with a user's own token.
 
-Anyone with a token can check in at a guessed id, so a claim never opens a place that strangers may
-not see. In windows and the archive its subject is the place's id behind a mark.
+Anyone with a token can check in at a guessed id, so these never open a place that strangers may
+not see. In windows and in the archive, their subject is the place's id with a mark before it.
 """
 
-UNVERIFIED_MARK = (
-    "\0"  # no id starts with it; and it sorts first, so a backend's copy of an event stands
-)
+MARK = "\0"  # no id starts with it; it sorts first, so a verified copy of the same event wins
 
 
 def place_id_of(subject: str) -> str:
-    return subject.removeprefix(UNVERIFIED_MARK)
+    return subject.removeprefix(MARK)

@@ -1,13 +1,11 @@
 """The checks on events, the same for the API, the topics and files. Each error names its field."""
 
-from collections.abc import Callable
-from typing import Any
-
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from wherenext.common import clock
 from wherenext.domain import unverified
 from wherenext.domain.keys import PHRASE_PREFIX, PLACE_PREFIX
+from wherenext.domain.place_fields import PLACE_FIELDS, is_given
 from wherenext.domain.query_location import TRAVEL_MODES
 from wherenext.domain.weather import CONDITION_CODES, CONDITIONS
 from wherenext.errors import InvalidInput
@@ -27,7 +25,7 @@ def check_text(field: str, text: str, most: int = MAX_TEXT_LENGTH) -> None:
 def check_id(field: str, text: str) -> None:
     if not text:
         raise InvalidInput(f"{field} is required")
-    if text[0] == unverified.UNVERIFIED_MARK:
+    if text[0] == unverified.MARK:
         raise InvalidInput(f"{field} may not start with U+0000")
     check_text(field, text, MAX_ID_LENGTH)
 
@@ -88,13 +86,15 @@ def check_query(query: Query, received: int) -> None:
 
 def check_place(place: Place, received: int) -> None:
     check_id("place_id", place.place_id)
-    check_text("name", place.name)
-    check_text("category", place.category)
-    check_location("location", place.location)
+    given = [field for field in PLACE_FIELDS if is_given(place, field)]
+    for field in given:
+        if field.type is str:
+            check_text(field.name, getattr(place, field.name))
+        elif field.type is Location:
+            check_location(field.name, getattr(place, field.name))
     if place.HasField("update_time"):
         check_past_time("update_time", place.update_time, received)
-    sets_flag = place.HasField("private") or place.HasField("hidden")
-    if not place.HasField("location") and (place.name or place.category or not sets_flag):
+    if not place.HasField("location") and {field.type for field in given} != {bool}:
         raise InvalidInput("location is required, unless the update sets only private or hidden")
 
 
@@ -121,15 +121,3 @@ def check_erasure(erasure: Erasure, received: int) -> None:
 def check_served(served: ServedList, received: int) -> None:
     check_user_hash(served, received)
     check_past_time("serve_time", served.serve_time, received)
-
-
-# By the name of the list that holds the item, in a PublishRequest or a Record.
-CHECKS: dict[str, Callable[[Any, int], None]] = {
-    "check_ins": check_check_in,
-    "queries": check_query,
-    "places": check_place,
-    "weather": check_observation,
-    "deletions": check_user_hash,
-    "erasures": check_erasure,
-    "served": check_served,
-}

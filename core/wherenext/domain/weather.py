@@ -45,7 +45,7 @@ def parse_weather(value: bytes | None) -> StoredWeather:
 
 
 def apply_observation(stored: StoredWeather, observation: WeatherObservation) -> None:
-    """An hour's latest observation stands."""
+    """Of an hour's observations, the latest is kept."""
     stored.cell, stored.day = cell_and_day(observation)
     hour, second = divmod(observation.event_time.seconds % 86400, 3600)
     packed = second * len(CONDITIONS) + CONDITION_CODES[observation.condition.lower()]

@@ -14,7 +14,7 @@ import numpy as np
 
 from wherenext.common import clock
 from wherenext.domain import query_location, unverified
-from wherenext.domain.codec import FORMAT_VERSION, parse_stored
+from wherenext.domain.codec import new_stored, parse_stored
 from wherenext.v1.resources_pb2 import CheckIn, Query
 from wherenext.v1.state_pb2 import StoredWindow
 
@@ -30,12 +30,12 @@ class Event(NamedTuple):
     subject: str  # the place id (see wherenext.domain.unverified), or the query's text
     event_id: str = ""
     location: bytes = b""  # a query's location and route
-    clock_skew: int = 0  # how far it was dated ahead of its receipt, which a deletion needs to know
+    clock_skew: int = 0  # how far it was dated ahead of its receipt
 
     @classmethod
-    def of_check_in(cls, check_in: CheckIn, received: int, mark: str = "") -> Self:
+    def of_check_in(cls, check_in: CheckIn, received: int) -> Self:
         time = clock.micros(check_in.event_time)
-        return cls(time, mark + check_in.place_id, check_in.event_id, b"", max(time - received, 0))
+        return cls(time, check_in.place_id, check_in.event_id, b"", max(time - received, 0))
 
     @classmethod
     def of_query(cls, query: Query, received: int) -> Self:
@@ -62,7 +62,11 @@ class Event(NamedTuple):
         query_location.unpack_into(query, self.location)
         return query
 
+    def as_unverified(self) -> Self:
+        return self._replace(subject=unverified.MARK + self.subject)
+
     def survives(self, deletion: int) -> bool:
+        """A deletion drops what was dated or received before it."""
         return self.time - self.clock_skew > deletion
 
 
@@ -73,7 +77,7 @@ def user_hash(user_id: str) -> bytes:
 def in_order(events: Iterable[Event]) -> list[Event]:
     """Each event once, newest first. Of two that share an id, the later one stands."""
     distinct: dict[object, Event] = {}
-    # Copies of one event differ only in `lead`; the one received last outlives most deletions.
+    # Copies of one event differ only in `clock_skew`. The one received last is kept.
     for event in sorted(events, reverse=True):
         identity = event.event_id or event[:4]
         kept = distinct.get(identity)
@@ -113,22 +117,22 @@ class Window:
 
     def encode(self) -> bytes:
         latest = self.subjects()
-        stored = StoredWindow(
-            format_version=FORMAT_VERSION,
+        stored = new_stored(
+            StoredWindow,
             deletion_micros=self.deletion,
             subjects=latest,
             subject_times=np.array(list(latest.values()), "<i8").tobytes(),
         )
         if self.events:
-            times, subjects, event_ids, details, leads = zip(*self.events, strict=True)
+            times, subjects, event_ids, locations, skews = zip(*self.events, strict=True)
             slot_of = {subject: slot for slot, subject in enumerate(latest)}
             stored.slots = bytes(map(slot_of.__getitem__, subjects))
             stored.times = np.array(times, "<i8").tobytes()
             if any(event_ids):
                 stored.event_ids.extend(event_ids)
-            stored.details = b"".join(details)
-            if any(leads):
-                stored.lead_micros.extend(leads)
+            stored.details = b"".join(locations)
+            if any(skews):
+                stored.lead_micros.extend(skews)
         return stored.SerializeToString()
 
     @classmethod

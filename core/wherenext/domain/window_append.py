@@ -1,6 +1,6 @@
 """Adds a newest event to a stored window without decoding it, as nearly every live event allows.
 
-Window.merged is the definition. A property test holds this to the same bytes.
+It is only a shortcut for Window.merged, and a property test checks that both give the same bytes.
 """
 
 import struct
@@ -10,14 +10,14 @@ from wherenext.domain.window import REMEMBERED, WINDOW_SIZE, Event
 from wherenext.v1.state_pb2 import StoredWindow
 
 _TIME = struct.Struct("<q")
-# For each slot: how all slots change when it moves to the front.
+# A `bytes.translate` table for each slot: how slots are renumbered when it moves to the front.
 _TO_FRONT = [bytes([*range(1, slot + 1), 0, *range(slot + 1, 256)]) for slot in range(256)]
 
 
-def can_append(stored: StoredWindow, value: bytes, events: list[Event]) -> bool:
-    """`value` is `stored` as bytes, and `events` are ascending."""
+def can_append(stored: StoredWindow, value: bytes, oldest_first: list[Event]) -> bool:
+    """Whether all are new, and newer than the window. `value` is `stored` as bytes."""
     newest, ids = _TIME.unpack_from(stored.times)[0] if stored.times else 0, set()
-    for event in events:
+    for event in oldest_first:
         if event.time <= newest or not event.survives(stored.deletion_micros):
             return False
         if event_id := event.event_id:
@@ -53,7 +53,7 @@ def append_event(stored: StoredWindow, event: Event) -> bool:
 
 
 def _push(column: Any, value: str | int, kept: int) -> None:
-    """A column has an entry an event, or none while all would be empty."""
+    """A column has one entry for each event, or no entries if all of them would be empty."""
     if column:
         del column[kept:]
         column.insert(0, value)

@@ -8,7 +8,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, REGISTRY, CollectorRegistry, generate_latest
 from prometheus_client.registry import Collector
 
-from wherenext.errors import WherenextError
+from wherenext.process.http_server import serving_http
 from wherenext.settings import Settings
 
 
@@ -47,15 +47,6 @@ async def probe_server(
         [web.get("/livez", probe), web.get("/readyz", probe), web.get("/metrics", metrics)]
     )
     host = settings.host if settings.worker is None else "127.0.0.1"  # only its supervisor asks
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    try:
-        try:
-            await web.TCPSite(runner, host, settings.metrics_port).start()
-        except OSError:
-            raise WherenextError(
-                f"cannot listen on port {settings.metrics_port}: set another WHERENEXT_METRICS_PORT"
-            ) from None
+    port = settings.metrics_port
+    async with serving_http(app, host, port, setting="WHERENEXT_METRICS_PORT", drain_seconds=1):
         yield
-    finally:
-        await runner.cleanup()

@@ -17,11 +17,12 @@ from wherenext.errors import WherenextError
 
 WHERENEXT = (sys.executable, "-m", "wherenext.cli.main")
 
-# Leads the children's process group. Its input ends when the parent dies, even by SIGKILL.
+# A shell that leads the children's process group, and kills it when its standard input closes.
+# That happens when the parent dies, even by SIGKILL.
 _GUARD = "trap '' TERM HUP; read -r _; kill -TERM 0; sleep 5; kill -KILL 0"
 _STOP_SECONDS = 20
 _START_SECONDS = 120
-_given_ports: set[int] = set()  # their takers may not be listening yet
+_given_ports: set[int] = set()  # not given again: their users may not be listening yet
 
 
 class Processes:

@@ -1,12 +1,12 @@
 """What ranking places and ranking phrases have in common.
 
-Shapes: B questions, N events, S own items, C candidates, P items, d the width of an item's
-vector. G is 1 where the questions share their candidates, and B where each has its own.
+Shapes: B requests, N events, S own items, C candidates, P items, d the width of an item's
+vector. G is 1 where the requests share their candidates, and B where each has its own.
 """
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -20,13 +20,13 @@ FAR_KM = 110  # from here on, every model takes places to be equally far: see tr
 class Items:
     """Places or phrases, in columns. An item keeps its row; row 0 is padding, never shown."""
 
-    # Every attribute with an entry a row. Each has spare room at its end, filled like row 0.
+    # The attributes that have an entry for each row. They grow by doubling, filled with zeros.
     _columns: ClassVar[tuple[str, ...]] = ("shown", "public", "revisions")
 
     def __init__(self) -> None:
         self.rows: dict[str, int] = {}
-        self.shown = np.zeros(1, bool)  # to those who have it in their own past
-        self.public = np.zeros(1, bool)  # to strangers
+        self.shown = np.zeros(1, bool)  # visible to those who have it in their own past
+        self.public = np.zeros(1, bool)  # visible to strangers
         # Readers that derive something from the rows compare these with what they last saw.
         self.revision = 0
         self.revisions = np.zeros(1, np.int64)
@@ -54,7 +54,7 @@ class Network(Protocol):
     """A model in torch, in ONNX Runtime, or a fallback in NumPy. Its inputs are its task's."""
 
     def encode(self, features: Any) -> Floats:
-        """One vector an item: (P, d)."""
+        """One vector for each item: (P, d)."""
 
     def top(self, context: Any, choices: Any, k: int) -> tuple[Floats, Ints]:
         """The k best choices, best first: log-probabilities and columns, each (B, k)."""
@@ -92,12 +92,21 @@ class Vectors:
 
 
 class Ranking(NamedTuple):
-    """Line i answers question i. Row 0 fills a line that has too few allowed items."""
+    """Line i answers request i. Row 0 fills a line that has too few allowed items."""
 
     rows: Ints  # (B, k)
     log_scores: Floats  # (B, k)
     columns: Ints  # (B, k) among the own items, then the candidates
     context: Any
+
+
+Input_contra = TypeVar("Input_contra", contravariant=True)
+
+
+class Ranker(Protocol[Input_contra]):
+    """One task's way to run a network over the live catalogue."""
+
+    def rank(self, requests: Sequence[Input_contra]) -> Ranking: ...
 
 
 def rank(network: Network, context: Any, choices: Any, candidates: Ints, limit: int) -> Ranking:
@@ -120,27 +129,27 @@ def pad_rows(lines: Sequence[Ints], padding: int = 0) -> Ints:
 
 
 def nearby_popularity(user_count: Any, km: Any) -> Any:
-    """Popular and near. Takes arrays or tensors."""
+    """Higher for what is popular and near. Takes arrays or tensors."""
     return (user_count + 0.5) ** 0.5 / (km + 0.3)
 
 
 def travel_penalty(km: Any) -> Any:
-    """Puts what is around the user above their habits in another city. Arrays or tensors.
+    """Puts what is around the user above their usual places in another city. Arrays or tensors.
 
-    One city's data cannot teach a model this, so it is a rule: nothing up to 50 km.
+    One city's data cannot teach a model this, so it is a fixed rule that starts at 50 km.
     """
     return ((km - 50) / 2).clip(0, (FAR_KM - 50) // 2)
 
 
 def top_by_counting(
-    context: Any, appeal: Floats, penalty: Floats, allowed: Bools, k: int
+    context: Any, popularity: Floats, penalty: Floats, allowed: Bools, k: int
 ) -> tuple[Floats, Ints]:
-    """The fallbacks' `top`: the user's recent items, then candidates by their appeal (B, C)."""
+    """The fallbacks' `top`: the user's recent items, then candidates by their popularity (B, C)."""
     count, events = context.visit_slot.shape
-    habit = np.full(context.own_row.shape, 1e-3)
+    own = np.full(context.own_row.shape, 1e-3)
     recency = context.visit_real * 0.95 ** np.arange(events)
-    np.add.at(habit, (np.arange(count)[:, None], context.visit_slot), recency)
-    scores = np.log(np.hstack([habit, appeal / (4 * appeal.sum(1, keepdims=True))])) - penalty
+    np.add.at(own, (np.arange(count)[:, None], context.visit_slot), recency)
+    scores = np.log(np.hstack([own, popularity / (4 * popularity.sum(1, keepdims=True))])) - penalty
     scores[~allowed] = REFUSED
     scores -= scores.max(1, keepdims=True)
     scores -= np.log(np.exp(scores).sum(1, keepdims=True))
@@ -150,7 +159,7 @@ def top_by_counting(
 
 
 def allowed_choices(items: Items, own_rows: Ints, rows: Ints) -> Bools:
-    """The privacy rule: own items unless hidden, and public ones that are not also own.
+    """Applies the privacy rule to the own items and the candidates, and allows none twice.
 
     Each line of `rows` must be ascending.
     """

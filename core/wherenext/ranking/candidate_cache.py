@@ -1,4 +1,4 @@
-"""Remembers which items appeal most from each small cell. They are the same for every user."""
+"""Caches the pool of candidates for each 2 km cell, which is the same for every user in it."""
 
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
@@ -22,12 +22,14 @@ class _Kept(NamedTuple, Generic[T]):
 
 
 class CandidateCache(Generic[T]):
-    """A pool lasts until its area changes, or a tenth of the items have. It never decides who may
-    see an item: that is checked for each answer."""
+    """A pool lasts until its area changes, or until a tenth of all items have changed.
 
-    def __init__(self, items: Items, most: int = 16_384) -> None:
+    A stale pool cannot leak anything, because visibility is checked for each answer.
+    """
+
+    def __init__(self, items: Items, size: int = 16_384) -> None:
         self._items = items
-        self._kept: LRUCache[object, _Kept[T]] = LRUCache(most)
+        self._kept: LRUCache[object, _Kept[T]] = LRUCache(size)
 
     def get(self, name: object, here: Floats, area: Area, choose: Callable[[Floats], T]) -> T:
         """`choose` takes the centre of the cell."""

@@ -5,16 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from wherenext.common import geo
-from wherenext.common.arrays import Ints
+from wherenext.common.arrays import Bools, Ints
 from wherenext.common.clock import Zones
-from wherenext.domain.places import min_visitors
+from wherenext.domain.visibility import is_visible, min_visitors
 from wherenext.domain.weather import WeatherTable, cell_at
 from wherenext.ranking.base import Items
 from wherenext.v1.resources_pb2 import Location, Place
 
 
 class Position(NamedTuple):
-    """A position, with what follows from it."""
+    """A point, with its time zone and its weather cell."""
 
     point: geo.Point
     zone: int
@@ -37,10 +37,9 @@ class Catalogue(Items):
         self.categories = np.zeros(1, np.int64)
         self.visitor_count = np.zeros(1, np.int64)
         self.min_visitors = np.zeros(1)  # visitors before strangers may see it
-        self.geometry_version = (
-            0  # rises when a public place appears, goes, moves or changes its text
-        )
-        self.geometry_versions = np.zeros(1, np.int64)  # when each row last made it rise
+        # Rises when a public place appears, goes, moves or changes its text.
+        self.geometry_version = 0
+        self.geometry_versions = np.zeros(1, np.int64)  # the version at which each row last did
 
     def position(self, location: Location) -> Position:
         position = location.latitude, location.longitude
@@ -51,17 +50,25 @@ class Catalogue(Items):
             return  # visited or flagged before it was published
         row = self.rows.get(place.place_id) or self._add_row(place.place_id)
         if place != self.places[row]:
-            self.places[row] = Place.FromString(place.SerializeToString())  # frees its parent
+            # A copy, since a part of a message keeps the whole message in memory.
+            self.places[row] = Place.FromString(place.SerializeToString())
             self.points[row], self.zones[row], self.cells[row] = self.position(place.location)
             numbers = self.category_numbers
             self.categories[row] = numbers.setdefault(category_key(place.category), len(numbers))
-            self.min_visitors[row], self.shown[row] = min_visitors(place), not place.hidden
+            self.min_visitors[row] = min_visitors(place)
+            self.shown[row] = is_visible(0, is_hidden=place.hidden, is_own=True)
             if self.public[row]:
                 self.geometry_versions[row] = self.geometry_version = self.geometry_version + 1
         self.set_visitor_count(row, visitor_count)
 
+    def would_be_public(self, rows: int | Ints, visitor_count: int | Ints) -> Bools:
+        public: Bools = is_visible(
+            visitor_count, self.min_visitors[rows], is_hidden=~self.shown[rows]
+        )
+        return public
+
     def set_visitor_count(self, rows: int | Ints, visitor_count: int | Ints) -> None:
-        public = visitor_count >= self.min_visitors[rows]
+        public = self.would_be_public(rows, visitor_count)
         if (flipped := public != self.public[rows]).any():
             self.geometry_version += 1
             self.geometry_versions[rows] = np.where(
@@ -71,7 +78,7 @@ class Catalogue(Items):
         self._touch(rows)
 
     def count_visitors(self, first_visits: Ints) -> None:
-        """Sets every place's people from the rows of each person's first visit to each."""
+        """Sets every count. `first_visits` has a place's row once for each of its visitors."""
         visitor_count = np.bincount(first_visits, minlength=len(self))
         if len(changed := np.flatnonzero(visitor_count != self.visitor_count[: len(self)])):
             self.set_visitor_count(changed, visitor_count[changed])

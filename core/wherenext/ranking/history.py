@@ -58,9 +58,10 @@ class History(NamedTuple):
 
 
 class HistoryBatch(NamedTuple):
-    """Trails side by side, padded on the right with 0.
+    """Histories side by side, padded on the right with 0.
 
-    Column 0 of `times` and `slots` is the question, so that it shares the events' lookups.
+    Column 0 of `times` and `slots` is the request, so that one lookup of local hours and
+    weather serves it and the events.
     """
 
     times: Ints  # (B, 1 + N)

@@ -15,7 +15,7 @@ from wherenext.ranking.base import Network
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 _PROVIDER_OPTIONS: dict[str, dict[str, str]] = {
     "cpu": {},
-    "cuda": {"use_tf32": "0"},  # its ten bits cannot tell distances within a city apart
+    "cuda": {"use_tf32": "0"},  # TF32 is too coarse for distances within a city
 }
 
 
@@ -29,7 +29,7 @@ def open_session(graph: bytes, device: str, options: Any = None) -> Any:
     session = onnxruntime.InferenceSession(
         graph, options, [(provider, _PROVIDER_OPTIONS[device])], enable_fallback=False
     )
-    if session.get_providers()[0] != provider:  # it would carry on with the CPU
+    if session.get_providers()[0] != provider:  # by itself it would fall back to the CPU
         raise WherenextError(f"ONNX Runtime could not start its {provider}: check the GPU's driver")
     return session
 
@@ -44,7 +44,7 @@ def require_device(device: str) -> None:
     if device == "cuda":
         onnxruntime.preload_dlls()  # CUDA's libraries, from their wheels
     try:
-        open_session(_gather(np.dtype(np.float32)), device)
+        open_session(gather_graph(np.dtype(np.float32)), device)
     except Exception as error:  # its errors share no base class
         raise WherenextError(f"cannot use the device {device}: {error}") from None
 
@@ -83,7 +83,7 @@ class ResidentNetwork(OnnxNetwork):
         self._device = device
         self._tables: dict[str, tuple[Array, int, Any]] = {}
         self._gathers = {
-            kind: open_session(_gather(kind), device) for kind in map(np.dtype, ("f4", "f8"))
+            kind: open_session(gather_graph(kind), device) for kind in map(np.dtype, ("f4", "f8"))
         }
 
     def take(self, name: str, table: Array, revision: int, rows: Ints) -> Any:
@@ -105,7 +105,7 @@ def open_network(graphs: Mapping[str, bytes], device: str) -> OnnxNetwork:
     return OnnxNetwork(graphs) if device == "cpu" else ResidentNetwork(graphs, device)
 
 
-def _gather(dtype: np.dtype[Any]) -> bytes:
+def gather_graph(dtype: np.dtype[Any]) -> bytes:
     kind, value = helper.np_dtype_to_tensor_dtype(dtype), helper.make_tensor_value_info
     graph = helper.make_graph(
         [helper.make_node("Gather", ["table", "rows"], ["taken"])],

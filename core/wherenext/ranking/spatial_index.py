@@ -21,7 +21,7 @@ _NONE = np.zeros(0, np.int64)
 
 @dataclass(frozen=True, eq=False)
 class Area:
-    """A new one takes its place when one of its places appears, goes, moves or is renamed."""
+    """It is replaced when one of its places appears, goes, moves or is renamed."""
 
     rows: Ints  # ascending
     catalogue: Catalogue

@@ -2,19 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from wherenext.common.formats import Format
+from wherenext.domain.kinds import TaskName
 from wherenext.ranking.vocabulary import Vocabulary
 
-FORMAT_VERSION = 1
-TaskName = Literal["recommend", "suggest"]
+# A migration takes the manifest's fields and the other files, by name, and returns both.
+BUNDLE_FORMAT: Format[tuple[dict[str, Any], dict[str, bytes]]] = Format("a bundle", migrations=())
 DEFAULT_MODELS: dict[TaskName, str] = {"recommend": "caran", "suggest": "hca-rnn"}
 
 
 class Manifest(BaseModel):
-    format_version: int = FORMAT_VERSION
+    format_version: int = Field(default_factory=lambda: BUNDLE_FORMAT.version)
     task: TaskName
     model: str
     version: str = ""

@@ -10,8 +10,9 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from wherenext.common import clock
+from wherenext.common.formats import Format
 
-FORMAT_VERSION = 1
+DECISION_FORMAT: Format[dict[str, Any]] = Format("a decision", migrations=())
 CONTROL = "counting"  # in place of a version: a trial of the fallback
 
 Action = Literal["won", "held back", "trained", "promoted", "rolled back", "resumed", "tried"]
@@ -20,7 +21,7 @@ Action = Literal["won", "held back", "trained", "promoted", "rolled back", "resu
 class Decision(BaseModel):
     """`won` and `held back` are the trainer's; the rest are a person's."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = Field(default_factory=lambda: DECISION_FORMAT.version)
     action: Action
     time_micros: int = Field(default_factory=clock.now)
     version: str = ""

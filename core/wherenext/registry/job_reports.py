@@ -3,7 +3,6 @@
 A job that has exited cannot be scraped, so the scoring service reports these for it.
 """
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -15,23 +14,20 @@ from prometheus_client.registry import Collector
 from wherenext.common import clock
 from wherenext.errors import WherenextError
 from wherenext.registry.bundle import DEFAULT_MODELS
-from wherenext.registry.model_store import HIT_RATES, ModelStore
-
-_JOBS = ("archiver", "trainer")
+from wherenext.registry.model_store import HIT_RATES, JOB_REPORTS, ModelStore
 
 
 @contextmanager
 def reported(models: ModelStore, job: str) -> Iterator[dict[str, Any]]:
-    """The block may add figures. A run that is killed leaves only its last success to grow old."""
-    name, figures = f"jobs/{job}.json", {"succeeded_micros": clock.now()}
+    """The block may add figures. A killed run writes nothing, and shows as an ageing success."""
+    name, figures = JOB_REPORTS[job], {"succeeded_micros": clock.now()}
     try:
         yield figures
     except Exception:
         with suppress(WherenextError):
-            failed = {"format_version": 1} | _read(models, name) | {"failed": True}
-            models.folder.write(name, json.dumps(failed).encode())
+            models.write_report(name, models.report(name) | {"failed": True})
         raise
-    models.folder.write(name, json.dumps({"format_version": 1, "failed": False} | figures).encode())
+    models.write_report(name, {"failed": False} | figures)
 
 
 class JobMetrics(Collector):
@@ -39,7 +35,7 @@ class JobMetrics(Collector):
         self._models = models
 
     def describe(self) -> list[Metric]:
-        return []  # or registering would read the store
+        return []  # without this, registering would call `collect` and read the store
 
     def collect(self) -> Iterator[Metric]:
         with suppress(WherenextError):  # the other metrics matter more
@@ -52,8 +48,8 @@ class JobMetrics(Collector):
         age = Gauge(
             "wherenext_job_success_age_seconds", "Since the last good run began.", labels=["name"]
         )
-        for job in _JOBS:
-            if report := _read(self._models, f"jobs/{job}.json"):
+        for job, name in JOB_REPORTS.items():
+            if report := self._models.report(name):
                 failed.add_metric([job], report["failed"])
             if "succeeded_micros" in report:
                 age.add_metric([job], (since := clock.now() - report["succeeded_micros"]) / 1e6)
@@ -81,7 +77,7 @@ class JobMetrics(Collector):
         yield counts
 
     def _hit_rates(self) -> Iterator[Metric]:
-        rates = _read(self._models, HIT_RATES).get("rates", [])
+        rates = self._models.report(HIT_RATES).get("rates", [])
         for name, key, meaning in (
             ("followed", "followed", "Sampled lists of the last week that an event followed."),
             ("hit", "hits", "Those of them that held the event."),
@@ -90,10 +86,3 @@ class JobMetrics(Collector):
             for rate in rates:
                 gauge.add_metric([rate["task"], rate["version"]], rate[key])
             yield gauge
-
-
-def _read(models: ModelStore, name: str) -> dict[str, Any]:
-    try:
-        return dict(json.loads(models.folder.read(name)))
-    except FileNotFoundError:
-        return {}

@@ -2,6 +2,7 @@
 
     TASK/bundles/VERSION/REVISION/   graphs, vocabulary.json and, written last, manifest.json
     TASK/decisions/NUMBER-RANDOM.json
+    jobs/JOB.json, and others        what the archiver and the trainer report
 
 A revision never changes. Erasing a person from a version writes a new revision of it.
 """
@@ -9,21 +10,29 @@ A revision never changes. Erasing a person from a version writes a new revision 
 import hashlib
 import json
 import secrets
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from wherenext.common import clock
-from wherenext.errors import InvalidInput, UnreadableFormat, require_format
+from wherenext.common.formats import Format
+from wherenext.domain.kinds import TaskName
+from wherenext.errors import InvalidInput, UnreadableFormat
 from wherenext.ranking.vocabulary import Vocabulary
-from wherenext.registry import bundle, deployment
-from wherenext.registry.bundle import Bundle, Manifest, TaskName
-from wherenext.registry.deployment import Decision, Deployment, deployment_after
+from wherenext.registry.bundle import BUNDLE_FORMAT, Bundle, Manifest
+from wherenext.registry.deployment import DECISION_FORMAT, Decision, Deployment, deployment_after
 from wherenext.storage.files import Folder
 
 KEPT_BUNDLES, KEPT_FOR = 10, 30 * clock.DAY
-HIT_RATES = "hit-rates.json"
+HIT_RATES, LAST_RUN = "hit-rates.json", "last-run.json"
+JOB_REPORTS = {"archiver": "jobs/archiver.json", "trainer": "jobs/trainer.json"}
+REPORT_FORMATS: dict[str, Format[dict[str, Any]]] = {
+    HIT_RATES: Format("the hit rates", migrations=()),
+    LAST_RUN: Format("the trainer's last run", migrations=()),
+    **dict.fromkeys(JOB_REPORTS.values(), Format("a job's report", migrations=())),
+}
 _MANIFEST, _VOCABULARY = "manifest.json", "vocabulary.json"
 
 
@@ -56,20 +65,30 @@ class ModelStore:
         return manifest
 
     def open(self, task: TaskName, version: str) -> Bundle:
-        revision = self._revision(task, version)
-        manifest, files = self._manifest(revision), {}
-        for name, checksum in manifest.checksums.items():
-            files[name] = b""
-            with suppress(FileNotFoundError):
-                files[name] = self.folder.read(f"{revision}/{name}")
-            if hashlib.sha256(files[name]).hexdigest() != checksum:
-                raise UnreadableFormat(f"{name} of {version} is missing or fails its checksum")
-        vocabulary = Vocabulary(json.loads(files.pop(_VOCABULARY)))
+        revision, files = self._revision(task, version), {}
+        with _damage_named(f"{revision}/{_MANIFEST}"):
+            fields = json.loads(self.folder.read(f"{revision}/{_MANIFEST}"))
+            BUNDLE_FORMAT.require_readable(fields["format_version"])
+            for name, checksum in fields["checksums"].items():
+                files[name] = b""
+                with suppress(FileNotFoundError):
+                    files[name] = self.folder.read(f"{revision}/{name}")
+                if hashlib.sha256(files[name]).hexdigest() != checksum:
+                    raise UnreadableFormat(f"{name} of {version} is missing or fails its checksum")
+            fields, files = BUNDLE_FORMAT.upgrade((fields, files), fields["format_version"])
+            manifest = Manifest.model_validate(fields | {"format_version": BUNDLE_FORMAT.version})
+            vocabulary = Vocabulary(json.loads(files.pop(_VOCABULARY)))
         graphs = {name.removesuffix(".onnx"): data for name, data in files.items()}
         return Bundle(manifest, vocabulary, graphs)
 
     def manifest(self, task: TaskName, version: str) -> Manifest:
-        return self._manifest(self._revision(task, version))
+        """Reads no other file, unless the bundle must be migrated."""
+        name = f"{self._revision(task, version)}/{_MANIFEST}"
+        with _damage_named(name):
+            fields = json.loads(self.folder.read(name))
+            if fields["format_version"] == BUNDLE_FORMAT.version:
+                return Manifest.model_validate(fields)
+        return self.open(task, version).manifest
 
     def versions(self, task: TaskName) -> list[str]:
         """Oldest first."""
@@ -83,11 +102,22 @@ class ModelStore:
     def decisions(self, task: TaskName) -> list[Decision]:
         names = self._decision_names(task)
         for name in set(names) - self._decisions.keys():
-            self._decisions[name] = self._parse(name, Decision, deployment.FORMAT_VERSION)
+            with _damage_named(name):
+                self._decisions[name] = Decision(**self._read_json(name, DECISION_FORMAT))
         return [self._decisions[name] for name in names]
 
     def deployment(self, task: TaskName) -> Deployment:
         return deployment_after(self.decisions(task))
+
+    def report(self, name: str) -> dict[str, Any]:
+        """One that a job has left. Empty if there is none."""
+        with _damage_named(name), suppress(FileNotFoundError):
+            return self._read_json(name, REPORT_FORMATS[name])
+        return {}
+
+    def write_report(self, name: str, fields: dict[str, Any]) -> None:
+        fields = fields | {"format_version": REPORT_FORMATS[name].version}
+        self.folder.write(name, json.dumps(fields, indent=2).encode())
 
     def prune(self, task: TaskName, now: int) -> list[str]:
         """Keeps what serves, and the newest few of the last 30 days. Returns what it removed."""
@@ -121,17 +151,18 @@ class ModelStore:
             raise InvalidInput(f"there is no bundle {version}: `wherenext models` lists them")
         return revision
 
-    def _manifest(self, revision: str) -> Manifest:
-        manifest: Manifest = self._parse(f"{revision}/{_MANIFEST}", Manifest, bundle.FORMAT_VERSION)
-        return manifest
+    def _read_json(self, name: str, json_format: Format[dict[str, Any]]) -> dict[str, Any]:
+        fields = json.loads(self.folder.read(name))
+        fields = json_format.upgrade(fields, fields["format_version"])
+        return fields | {"format_version": json_format.version}
 
-    def _parse(self, name: str, model: Any, format_version: int) -> Any:
-        try:
-            fields = json.loads(self.folder.read(name))
-            require_format(name, fields["format_version"], format_version)
-            return model(**fields)
-        except (FileNotFoundError, ValueError, LookupError, TypeError) as error:
-            raise UnreadableFormat(f"{name} is damaged: {error}") from None
+
+@contextmanager
+def _damage_named(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise UnreadableFormat(f"{name} is damaged: {error}") from None
 
 
 def _created(version: str) -> int:

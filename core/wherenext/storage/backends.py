@@ -1,5 +1,8 @@
-"""The log and the store of whichever kind of system the settings describe."""
+"""The log and the store of the backend that the settings name."""
 
+from pathlib import Path
+
+from wherenext.errors import InvalidInput
 from wherenext.settings import Settings
 from wherenext.storage.log import Log
 from wherenext.storage.log.kafka import KafkaLog
@@ -10,8 +13,19 @@ from wherenext.storage.store.valkey import ValkeyStore
 
 
 def open_log(settings: Settings) -> Log:
-    return SqliteLog(settings.log_file) if settings.log_file.exists() else KafkaLog(settings)
+    if settings.backend == "stack":
+        return KafkaLog(settings)
+    return SqliteLog(_existing(settings.log_file))
 
 
 def open_store(settings: Settings) -> Store:
-    return SqliteStore(settings.store_file) if settings.log_file.exists() else ValkeyStore(settings)
+    if settings.backend == "stack":
+        return ValkeyStore(settings)
+    return SqliteStore(_existing(settings.store_file))
+
+
+def _existing(path: Path) -> Path:
+    """Opening a missing file would make an empty one, and answers from that would look right."""
+    if not path.exists():
+        raise InvalidInput(f"there is no {path}: pass the --home of `wherenext serve` or `demo`")
+    return path

@@ -6,10 +6,10 @@ from contextlib import suppress
 from google.protobuf.message import DecodeError
 
 from wherenext.common import clock
-from wherenext.domain.validation import CHECKS
+from wherenext.domain.kinds import Topic
 from wherenext.errors import InvalidInput
-from wherenext.storage.log import RECORD_FORMAT_VERSION, Log, Topic, read_all
-from wherenext.storage.records import pack
+from wherenext.storage.log import Log, read_all
+from wherenext.storage.records import lists_of, pack, parse_dead_letter, parse_record
 from wherenext.v1.records_pb2 import DeadLetter, Record
 
 
@@ -18,7 +18,7 @@ async def read_letters(log: Log, reason: str = "") -> AsyncIterator[tuple[int, D
     seen = set()
     async for consumed in read_all(log, Topic.DEAD_LETTERS):
         with suppress(DecodeError):
-            letter = DeadLetter.FromString(consumed.value)
+            letter = parse_dead_letter(consumed.value)
             source = letter.topic, letter.partition, letter.offset
             if reason in letter.reason and source not in seen:
                 seen.add(source)
@@ -33,18 +33,18 @@ async def replay_letters(log: Log, reason: str = "") -> tuple[int, int]:
     replayed = refused = 0
     async for time, letter in read_letters(log, reason):
         record = Record()
-        with suppress(DecodeError):
-            record = Record.FromString(letter.value)
+        with suppress(InvalidInput):
+            record = parse_record(letter.value)
         received = min(clock.micros(record.receive_time) or time, time)
         offered = accepted = 0
-        for name, check in CHECKS.items() if record.format_version <= RECORD_FORMAT_VERSION else ():
-            items = []
-            for item in getattr(record, name):
-                offered += 1
+        for kind, items in lists_of(record):
+            passing = []
+            for item in items:
                 with suppress(InvalidInput):
-                    check(item, received)
-                    items.append(item)
-            await log.append(pack(name, None, items, received, record.claimed))
-            accepted += len(items)
+                    kind.check(item, received)
+                    passing.append(item)
+            await log.append(pack(kind, None, passing, received, record.claimed))
+            offered += len(items)
+            accepted += len(passing)
         replayed, refused = replayed + accepted, refused + (not 0 < offered == accepted)
     return replayed, refused

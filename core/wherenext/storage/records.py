@@ -8,136 +8,146 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from wherenext.common import clock
-from wherenext.domain import unverified
-from wherenext.domain.validation import CHECKS, check_past_time
+from wherenext.common.formats import Format
+from wherenext.domain import kinds
+from wherenext.domain.kinds import EVENT_KINDS, KINDS, EventKind, ItemKind, Topic
+from wherenext.domain.validation import check_past_time
 from wherenext.domain.window import Event, user_hash
 from wherenext.errors import InvalidInput
-from wherenext.storage.log import RECORD_FORMAT_VERSION, ConsumedRecord, ProducedRecord, Topic
+from wherenext.storage.log import ConsumedRecord, ProducedRecord
 from wherenext.v1.records_pb2 import DeadLetter, Record, ServedList
 from wherenext.v1.resources_pb2 import Place, WeatherObservation
 
-# Each list of a Record has one topic, whose retention suits it.
-TOPIC_OF = {
-    "check_ins": Topic.EVENTS,
-    "queries": Topic.EVENTS,
-    "places": Topic.PLACES,
-    "weather": Topic.WEATHER,
-    "deletions": Topic.DELETIONS,
-    "erasures": Topic.EVENTS,
-    "served": Topic.SERVED,
-}
+RECORD_FORMAT: Format[Record] = Format("a record", migrations=())
+DEAD_LETTER_FORMAT: Format[DeadLetter] = Format("a dead letter", migrations=())
 _RECORD_BYTES = 900_000  # leaves room under Kafka's default limit of 1 MB
 
 
 @dataclass
 class DecodedBatch:
-    """Events and deletions are by user hash."""
+    """What some records hold, checked. Users are named by their hashes."""
 
-    check_ins: dict[bytes, list[Event]] = field(default_factory=lambda: defaultdict(list))
-    queries: dict[bytes, list[Event]] = field(default_factory=lambda: defaultdict(list))
+    events: dict[EventKind, dict[bytes, list[Event]]] = field(
+        default_factory=lambda: {kind: defaultdict(list) for kind in EVENT_KINDS}
+    )
     places: list[tuple[Place, int]] = field(default_factory=list)  # with the time received
     weather: list[WeatherObservation] = field(default_factory=list)
-    deletions: dict[bytes, int] = field(default_factory=dict)
+    deletions: dict[bytes, int] = field(default_factory=dict)  # each user's latest
+    # For each user, the keys of the places and phrases that must stop counting them.
     counts_left: dict[bytes, set[bytes]] = field(default_factory=lambda: defaultdict(set))
     served: list[ServedList] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
 
+    def add_deletion(self, user: bytes, through: int) -> None:
+        self.deletions[user] = max(through, self.deletions.get(user, 0))
+
 
 def pack(
-    name: str, key: bytes | None, items: list[Any], received: int, claimed: bool = False
+    kind: ItemKind, key: bytes | None, items: list[Any], received: int, is_unverified: bool = False
 ) -> list[ProducedRecord]:
-    """Records that hold checked items in the list of that name."""
-    record = Record(format_version=RECORD_FORMAT_VERSION, claimed=claimed)
+    """As few records as will hold the items, which must have been checked."""
+    record = Record(format_version=RECORD_FORMAT.version, claimed=is_unverified)
     record.receive_time.FromMicroseconds(received)
-    getattr(record, name).extend(items)
+    getattr(record, kind.name).extend(items)
     value = record.SerializeToString()
     if len(value) <= _RECORD_BYTES or len(items) == 1:
-        return [ProducedRecord(TOPIC_OF[name], key, value)] if items else []
+        return [ProducedRecord(kind.topic, key, value)] if items else []
     halves = items[: len(items) // 2], items[len(items) // 2 :]
-    return [message for half in halves for message in pack(name, key, half, received, claimed)]
+    return [each for half in halves for each in pack(kind, key, half, received, is_unverified)]
+
+
+def parse_record(value: bytes) -> Record:
+    try:
+        record = Record.FromString(value)
+    except DecodeError:
+        raise InvalidInput("the value is not a wherenext.v1.Record") from None
+    version = record.format_version or 1  # a producer may leave it unset
+    if version > RECORD_FORMAT.version:
+        raise InvalidInput(f"format_version {version} is newer than this release")
+    return RECORD_FORMAT.upgrade(record, version)
+
+
+def lists_of(record: Record) -> list[tuple[ItemKind, Any]]:
+    """Each list that is not empty, with its kind."""
+    return [(KINDS[each.name], items) for each, items in record.ListFields() if each.name in KINDS]
 
 
 def unpack(records: Iterable[ConsumedRecord]) -> DecodedBatch:
+    """Whatever fails a check becomes a dead letter, and the rest of its record is kept."""
     batch = DecodedBatch()
     for consumed in records:
         try:
-            record, received = _decode(consumed)
+            record = parse_record(consumed.value)
+            lists, received = _checked_lists(record, consumed.topic), _received(record, consumed)
         except InvalidInput as error:
             batch.dead_letters.append(_dead_letter(consumed, str(error), consumed.value))
             continue
-        refused: dict[str, list[Any]] = defaultdict(list)
+        refused: dict[str, Any] = defaultdict(list)
         reasons = []
-        for descriptor, items in record.ListFields():
-            if check := CHECKS.get(descriptor.name):
-                accepted = []
-                for index, item in enumerate(items):
-                    try:
-                        check(item, received)
-                        accepted.append(item)
-                    except InvalidInput as error:
-                        refused[descriptor.name].append(item)
-                        reasons.append(f"{descriptor.name}[{index}]: {error}")
-                _collect(batch, descriptor.name, accepted, received, record.claimed)
+        for kind, items in lists:
+            accepted = []
+            for index, item in enumerate(items):
+                try:
+                    kind.check(item, received)
+                    accepted.append(item)
+                except InvalidInput as error:
+                    refused[kind.name].append(item)
+                    reasons.append(f"{kind.name}[{index}]: {error}")
+            _add_items(batch, kind, accepted, received, is_unverified=record.claimed)
         if refused:
-            rest = Record(receive_time=clock.timestamp(received), **refused)  # type: ignore[arg-type]
-            rest.claimed = record.claimed
+            rest = Record(format_version=RECORD_FORMAT.version, claimed=record.claimed, **refused)
+            rest.receive_time.FromMicroseconds(received)
             letter = _dead_letter(consumed, "; ".join(reasons[:20]), rest.SerializeToString())
             batch.dead_letters.append(letter)
     return batch
 
 
-def _decode(consumed: ConsumedRecord) -> tuple[Record, int]:
-    try:
-        record = Record.FromString(consumed.value)
-    except DecodeError:
-        raise InvalidInput("the value is not a wherenext.v1.Record") from None
-    if record.format_version > RECORD_FORMAT_VERSION:
-        raise InvalidInput(f"format_version {record.format_version} is newer than this release")
-    lists = [descriptor.name for descriptor, _ in record.ListFields() if descriptor.name in CHECKS]
-    if not lists:
+def _checked_lists(record: Record, topic: Topic) -> list[tuple[ItemKind, Any]]:
+    if not (lists := lists_of(record)):
         raise InvalidInput("the value is empty, or is not a wherenext.v1.Record")
-    for name in lists:
-        if TOPIC_OF[name] != consumed.topic:
-            raise InvalidInput(f"{name} belong on the {TOPIC_OF[name]} topic")
+    for kind, _ in lists:
+        if kind.topic != topic:
+            raise InvalidInput(f"{kind.name} belong on the {kind.topic} topic")
+    return lists
+
+
+def _received(record: Record, consumed: ConsumedRecord) -> int:
     if not record.HasField("receive_time"):
-        return record, consumed.time
+        return consumed.time
     check_past_time("receive_time", record.receive_time, consumed.time)
-    return record, clock.micros(record.receive_time)
+    return clock.micros(record.receive_time)
 
 
-def _collect(
-    batch: DecodedBatch, name: str, items: list[Any], received: int, claimed: bool
+def _add_items(
+    batch: DecodedBatch, kind: ItemKind, items: list[Any], received: int, is_unverified: bool
 ) -> None:
-    match name:
-        case "check_ins" | "queries":
-            mark = unverified.UNVERIFIED_MARK if claimed else ""
-            by_user, user_id, events = getattr(batch, name), None, []
+    match kind:
+        case EventKind():
+            marks, user_id, events = is_unverified and kind.subject is kinds.PLACE, None, []
             for item in items:
-                if item.user_id != user_id:
+                if item.user_id != user_id:  # a record is usually one user's, so hash it once
                     user_id = item.user_id
-                    events = by_user[user_hash(user_id)]
-                events.append(
-                    Event.of_check_in(item, received, mark)
-                    if name == "check_ins"
-                    else Event.of_query(item, received)
-                )
-        case "places":
+                    events = batch.events[kind][user_hash(user_id)]
+                event = kind.to_event(item, received)
+                events.append(event.as_unverified() if marks else event)
+        case kinds.PLACES:
             batch.places += ((place, received) for place in items)
-        case "weather":
+        case kinds.WEATHER:
             batch.weather += items
-        case "deletions" | "erasures":
-            for item in items:
-                user, is_erasure = item.user_hash, name == "erasures"
-                through = clock.micros(item.through_time) if is_erasure else received
-                batch.deletions[user] = max(through, batch.deletions.get(user, 0))
-                batch.counts_left[user].update(item.crowd_keys if is_erasure else ())
-        case "served":
+        case kinds.DELETIONS:
+            for deletion in items:
+                batch.add_deletion(deletion.user_hash, received)
+        case kinds.ERASURES:
+            for erasure in items:
+                batch.add_deletion(erasure.user_hash, clock.micros(erasure.through_time))
+                batch.counts_left[erasure.user_hash].update(erasure.crowd_keys)
+        case kinds.SERVED:
             batch.served += items
 
 
 def _dead_letter(consumed: ConsumedRecord, reason: str, value: bytes) -> DeadLetter:
     return DeadLetter(
-        format_version=RECORD_FORMAT_VERSION,
+        format_version=DEAD_LETTER_FORMAT.version,
         reason=reason,
         topic=consumed.topic,
         partition=consumed.partition,
@@ -145,3 +155,8 @@ def _dead_letter(consumed: ConsumedRecord, reason: str, value: bytes) -> DeadLet
         value=value[:_RECORD_BYTES],
         log_time=clock.timestamp(consumed.time),
     )
+
+
+def parse_dead_letter(value: bytes) -> DeadLetter:
+    letter = DeadLetter.FromString(value)
+    return DEAD_LETTER_FORMAT.upgrade(letter, letter.format_version or 1)

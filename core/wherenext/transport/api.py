@@ -1,28 +1,75 @@
-"""The API as the services implement it, whatever the transport."""
+"""The API's methods, declared once for gRPC, HTTP and access control."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
 from typing import Any
 
-from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.descriptor import ServiceDescriptor
 from google.protobuf.message_factory import GetMessageClass
 
 from wherenext.v1 import events_pb2, recommender_pb2
 
 EVENTS = events_pb2.DESCRIPTOR.services_by_name["Events"]
 RECOMMENDER = recommender_pb2.DESCRIPTOR.services_by_name["Recommender"]
-METHODS: dict[str, MethodDescriptor] = {m.name: m for m in (*EVENTS.methods, *RECOMMENDER.methods)}
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
 MAX_ITEMS = 10_000  # of one Publish
 
 # From a request message to a response message, or a WherenextError.
-# Publish also takes the user whose token was shown, where it was not a backend's call.
 Handler = Callable[..., Awaitable[Any]]
-Handlers = Mapping[str, Handler]  # by the RPC's name
+Handlers = Mapping[str, Handler]  # by the method's name
 
 
-def request_type(method: str) -> Any:
-    return GetMessageClass(METHODS[method].input_type)
+class Access(Enum):
+    """What a user's token may do with a method. A service key may do anything."""
+
+    NOTHING = auto()
+    OWN_USER = auto()  # the request's `user_id` must be the token's subject
+    OWN_ITEMS = auto()  # the handler is also given the subject, and refuses the items of others
 
 
-def response_type(method: str) -> Any:
-    return GetMessageClass(METHODS[method].output_type)
+@dataclass(frozen=True)
+class Method:
+    service: ServiceDescriptor
+    name: str
+    http_verb: str
+    http_path: str  # a name in braces is a field of the request
+    token_access: Access
+    is_batch: bool = False  # the request is lists of items, and a bad one does not fail the rest
+
+    @property
+    def grpc_path(self) -> str:
+        return f"/{self.service.full_name}/{self.name}"
+
+    @cached_property
+    def request_type(self) -> Any:
+        return GetMessageClass(self.service.methods_by_name[self.name].input_type)
+
+    @cached_property
+    def response_type(self) -> Any:
+        return GetMessageClass(self.service.methods_by_name[self.name].output_type)
+
+
+METHODS = {
+    method.name: method
+    for method in (
+        Method(EVENTS, "Publish", "POST", "/v1/events", Access.OWN_ITEMS, is_batch=True),
+        Method(EVENTS, "GetUser", "GET", "/v1/users/{user_id}", Access.OWN_USER),
+        Method(EVENTS, "DeleteUser", "DELETE", "/v1/users/{user_id}", Access.OWN_USER),
+        Method(RECOMMENDER, "Recommend", "POST", "/v1/recommend", Access.OWN_USER),
+        Method(
+            RECOMMENDER,
+            "BatchRecommend",
+            "POST",
+            "/v1/recommend:batch",
+            Access.NOTHING,
+            is_batch=True,
+        ),
+        Method(RECOMMENDER, "Suggest", "POST", "/v1/suggest", Access.OWN_USER),
+    )
+}
+
+
+def count_items(batch: Any) -> int:
+    return sum(len(items) for _, items in batch.ListFields())

@@ -8,11 +8,11 @@ import grpc
 
 from wherenext.errors import BY_CODE, Overloaded, Unavailable, WherenextError
 from wherenext.settings import Settings
-from wherenext.transport.api import METHODS, Handler, request_type, response_type
+from wherenext.transport.api import METHODS, Handler
 
 _CALL_SECONDS = 30
 # Every call is safe to repeat. A server that is stopping cancels those that it has not begun.
-# Publish takes ten seconds to find Kafka unavailable, so that is left to the caller.
+# UNAVAILABLE is not retried for Events, where each attempt may wait ten seconds for Kafka.
 _RETRIED = {"Recommender": ["CANCELLED", "UNAVAILABLE"], "Events": ["CANCELLED"]}
 _BACKOFF = {
     "maxAttempts": 4,
@@ -57,10 +57,9 @@ def open_channel(address: str, settings: Settings | None = None) -> grpc.aio.Cha
 
 
 def remote_handler(channel: grpc.aio.Channel, name: str, token: str = "") -> Handler:
+    method = METHODS[name]
     call: Any = channel.unary_unary(
-        f"/{METHODS[name].containing_service.full_name}/{name}",
-        request_type(name).SerializeToString,
-        response_type(name).FromString,
+        method.grpc_path, method.request_type.SerializeToString, method.response_type.FromString
     )
     metadata = bearer(token)
 

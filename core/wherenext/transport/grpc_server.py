@@ -14,15 +14,16 @@ from wherenext.errors import InvalidInput, WherenextError
 from wherenext.process.lifecycle import running
 from wherenext.settings import Settings
 from wherenext.transport.access.admission import AdmissionControl
-from wherenext.transport.api import MAX_REQUEST_BYTES, METHODS, request_type
+from wherenext.transport.api import MAX_REQUEST_BYTES, Method
 
 _DRAIN_SECONDS = 5
 _OPTIONS = [
     ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
-    # Past what Python can even refuse, gRPC's core cancels calls. Its own limit is seconds of wait.
+    # When calls come faster than Python can even refuse them, they queue in gRPC's core, which
+    # cancels those past these limits. With its defaults they would wait for seconds first.
     ("grpc.server.max_pending_requests", 512),
     ("grpc.server.max_pending_requests_hard_limit", 640),
-    # Clients then look the service up again, and so find new replicas.
+    # Closing old connections makes clients look the service up again, and find new replicas.
     ("grpc.max_connection_age_ms", 60_000),
 ]
 
@@ -31,13 +32,12 @@ _OPTIONS = [
 async def grpc_server(
     settings: Settings, port: int, admission: AdmissionControl, is_ready: Callable[[], bool]
 ) -> AsyncIterator[None]:
-    # Otherwise a second wherenext on the same port would silently take half the calls.
+    # Only scoring workers share a port. A second wherenext would silently take half the calls.
     shared = ("grpc.so_reuseport", int(settings.worker is not None))
     server = grpc.aio.server(options=[*_OPTIONS, shared])
     services: dict[str, dict[str, Any]] = {}
-    for name in admission.methods:
-        service = METHODS[name].containing_service.full_name
-        services.setdefault(service, {})[name] = _method(name, admission)
+    for method in admission.methods:
+        services.setdefault(method.service.full_name, {})[method.name] = _handler(method, admission)
     for service, methods in services.items():
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, methods)])
 
@@ -82,20 +82,20 @@ async def grpc_server(
         await server.stop(_DRAIN_SECONDS)
 
 
-def _method(name: str, admission: AdmissionControl) -> "grpc.RpcMethodHandler[bytes, bytes]":
-    parse = request_type(name).FromString
+def _handler(method: Method, admission: AdmissionControl) -> "grpc.RpcMethodHandler[bytes, bytes]":
+    parse = method.request_type.FromString
 
     async def call(request: bytes, context: Any) -> Any:
         async def read() -> Any:
             try:
                 return parse(request)
             except DecodeError:
-                raise InvalidInput(f"the request is not a {name}Request") from None
+                raise InvalidInput(f"the request is not a {method.name}Request") from None
 
         headers = {} if admission.is_open else dict(context.invocation_metadata())
         try:
             response = await admission.call(
-                name, headers.get("authorization", ""), len(request), read
+                method, headers.get("authorization", ""), len(request), read
             )
             return response.SerializeToString()
         except WherenextError as error:

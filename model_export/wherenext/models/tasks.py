@@ -1,9 +1,9 @@
 """The tasks, by name."""
 
+from wherenext.domain.kinds import TaskName
 from wherenext.models.recommend.task import RecommendTask
 from wherenext.models.suggest.task import SuggestTask
 from wherenext.models.training.task import ModelSpec, Task, parse_spec
-from wherenext.registry.bundle import TaskName
 
 TASKS: dict[TaskName, type[Task]] = {"recommend": RecommendTask, "suggest": SuggestTask}
 

@@ -14,6 +14,7 @@ from wherenext.common.console import print_table
 from wherenext.datasets.dataset import without_rare_places
 from wherenext.datasets.folder import read_events, read_folder
 from wherenext.datasets.readers.values import parse_time, zone_named
+from wherenext.domain.kinds import KIND_OF_TASK
 from wherenext.errors import InvalidInput
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.registry.bundle import DEFAULT_MODELS
@@ -43,7 +44,9 @@ def evaluate(
     sweeps: Annotated[bool, Option("--sweeps", help="Add each model's sweeps.")] = False,
     seeds: Annotated[int, Option(min=1, help="Report the mean of this many.")] = 1,
     min_visits: Annotated[int, Option(min=0, help="Drop places with fewer visits.")] = 0,
-    labels: Annotated[Path | None, Option(help="A file of check-ins to report apart.")] = None,
+    labels: Annotated[
+        Path | None, Option(help="A file of check-ins or queries to report apart.")
+    ] = None,
     report: Annotated[Path | None, Option(help="Write an HTML report here.")] = None,
     timezone: Timezone = None,
     as_json: Json = False,
@@ -79,11 +82,12 @@ def evaluate(
         v for model_name in named for v in variants(model_name, job.models, ablations, sweeps)
     ]
     part = TEST if on == "test" else VALIDATION
-    listed = (
-        job.timeline.find(read_events(labels, "checkins", zone))
-        if labels
-        else np.zeros(0, np.int64)
-    )
+    listed = np.zeros(0, np.int64)
+    if labels:
+        kind = KIND_OF_TASK[job.name]
+        listed = job.timeline.find(read_events(labels, kind, zone))
+        if not np.isin(listed, job.timeline.labels(part)).any():
+            raise InvalidInput(f"none of the events in {labels} is a label of the {on} part")
     maps = {}
 
     def keep_attention(model_name: str, model: Any) -> None:

@@ -1,7 +1,8 @@
 """The export command: all that is held about one person."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable
 from contextlib import aclosing, suppress
 from typing import Any
 
@@ -12,14 +13,14 @@ from google.protobuf.message import DecodeError
 from wherenext.cli.options import Home, print_json, settings_with
 from wherenext.common import clock
 from wherenext.domain import unverified
-from wherenext.domain.keys import CHECK_INS_PREFIX, QUERIES_PREFIX
+from wherenext.domain.kinds import EVENT_KINDS, EventKind, Topic
 from wherenext.domain.window import Event, Window, user_hash
 from wherenext.registry.bundle import DEFAULT_MODELS
 from wherenext.registry.model_store import ModelStore
 from wherenext.settings import Settings
-from wherenext.storage.archive import EVENT_COLUMNS
-from wherenext.storage.log import ConsumedRecord, Log, Topic, read_all
-from wherenext.v1.records_pb2 import DeadLetter, Record
+from wherenext.storage.log import ConsumedRecord, Log, read_all
+from wherenext.storage.records import lists_of, parse_dead_letter
+from wherenext.v1.records_pb2 import Record
 
 app = typer.Typer()
 
@@ -35,19 +36,19 @@ async def everything_about(user_id: str, settings: Settings) -> dict[str, Any]:
 
     user, models = user_hash(user_id), ModelStore(settings.models)
     async with aclosing(open_store(settings)) as state, aclosing(open_log(settings)) as log:
-        windows = map(
-            Window.decode, await state.read([CHECK_INS_PREFIX + user, QUERIES_PREFIX + user])
-        )
-        check_ins, queries = windows
-        consumed = {
+        windows = await state.read([kind.window_key(user) for kind in EVENT_KINDS])
+        logged = {
             str(topic): [item async for item in _logged(log, topic, user_id)]
             for topic in (Topic.EVENTS, Topic.SERVED, Topic.DEAD_LETTERS)
         }
+    decoded = dict(zip(EVENT_KINDS, map(Window.decode, windows), strict=True))
+    deletion = max(window.deletion for window in decoded.values())
     return {
         "user_id": user_id,
-        "erased_through": clock.iso(check_ins.deletion) if check_ins.deletion else None,
-        "windows": {"check_ins": _window(check_ins, False), "queries": _window(queries, True)},
-        "log": consumed,
+        "backend": settings.backend,
+        "erased_through": clock.iso(deletion) if deletion else None,
+        "windows": {kind.name: _window(kind, window) for kind, window in decoded.items()},
+        "log": logged,
         "archive": _archived(settings, user),
         "bundles_with_a_vector": [
             version
@@ -58,9 +59,9 @@ async def everything_about(user_id: str, settings: Settings) -> dict[str, Any]:
     }
 
 
-def _window(window: Window, is_query: bool) -> dict[str, Any]:
+def _window(kind: EventKind, window: Window) -> dict[str, Any]:
     return {
-        "events": [_event(event, is_query) for event in reversed(window.events)],
+        "events": _events(kind, reversed(window.events)),
         "remembered": {
             unverified.place_id_of(subject): clock.iso(time)
             for subject, time in window.remembered.items()
@@ -68,21 +69,20 @@ def _window(window: Window, is_query: bool) -> dict[str, Any]:
     }
 
 
-def _event(event: Event, is_query: bool) -> dict[str, Any]:
-    return MessageToDict(event.as_query("") if is_query else event.as_check_in(""))
+def _events(kind: EventKind, events: Iterable[Event]) -> list[dict[str, Any]]:
+    return [MessageToDict(kind.to_item(event, "")) for event in events]
 
 
 def _archived(settings: Settings, user: bytes) -> dict[str, Any]:
     from wherenext.storage.archive import Archive
+    from wherenext.storage.archive_tables import as_event
 
     archive = Archive(settings.archive)
-    events = {
-        (row["is_query"], Event(*(row[name] for name in EVENT_COLUMNS)))
-        for row in archive.rows(Topic.EVENTS, user)
-    }
+    events: dict[int, set[Event]] = defaultdict(set)
+    for row in archive.rows(Topic.EVENTS, user):
+        events[row["kind"]].add(as_event(row))
     return {
-        "check_ins": [_event(event, False) for is_query, event in sorted(events) if not is_query],
-        "queries": [_event(event, True) for is_query, event in sorted(events) if is_query],
+        **{kind.name: _events(kind, sorted(events[kind.code])) for kind in EVENT_KINDS},
         "served": [
             {"time": clock.iso(row["time"]), "version": row["version"], "items": row["items"]}
             for row in archive.rows(Topic.SERVED, user)
@@ -91,22 +91,25 @@ def _archived(settings: Settings, user: bytes) -> dict[str, Any]:
 
 
 async def _logged(log: Log, topic: Topic, user_id: str) -> AsyncIterator[dict[str, Any]]:
-    marks = user_id.encode(), user_hash(user_id)
+    user = user_hash(user_id)
     async for consumed in read_all(log, topic):
-        if any(mark in consumed.value for mark in marks):
-            record: Any = _record(consumed)
-            own = [e for e in (*record.check_ins, *record.queries) if e.user_id == user_id]
-            own += (e for e in (*record.served, *record.erasures) if e.user_hash == marks[1])
-            for item in own:
-                yield _as_json(item)
+        if user_id.encode() in consumed.value or user in consumed.value:  # cheaper than decoding
+            for _, items in lists_of(_record(consumed)):
+                for item in items:
+                    if (
+                        getattr(item, "user_id", None) == user_id
+                        or getattr(item, "user_hash", None) == user
+                    ):
+                        yield _as_json(item)
 
 
 def _record(consumed: ConsumedRecord) -> Record:
-    """Bytes that cannot be decoded cannot be told to be anyone's."""
+    """Empty for bytes that cannot be decoded, since nothing says whose they are."""
     with suppress(DecodeError):
         is_letter = consumed.topic == Topic.DEAD_LETTERS
+        # As it is stored, whatever its version: a record that is too new is the user's too.
         return Record.FromString(
-            DeadLetter.FromString(consumed.value).value if is_letter else consumed.value
+            parse_dead_letter(consumed.value).value if is_letter else consumed.value
         )
     return Record()
 

@@ -1,8 +1,6 @@
 """Commands that show and steer the model store."""
 
-import json
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -10,8 +8,9 @@ import typer
 from wherenext.cli.options import Home, Json, print_json, settings_with
 from wherenext.common import clock
 from wherenext.common.console import print_table
+from wherenext.domain.kinds import TaskName
 from wherenext.errors import InvalidInput, UnreadableFormat
-from wherenext.registry.bundle import DEFAULT_MODELS, TaskName
+from wherenext.registry.bundle import DEFAULT_MODELS
 from wherenext.registry.deployment import CONTROL, Decision
 from wherenext.registry.model_store import HIT_RATES, ModelStore
 
@@ -131,10 +130,8 @@ def print_bundles(store: ModelStore, as_json: bool, only: Sequence[str] = ()) ->
 
 
 def _entries(store: ModelStore, task: TaskName) -> list[dict[str, Any]]:
-    state, rates = store.deployment(task), {}
-    with suppress(FileNotFoundError):
-        counted = json.loads(store.folder.read(HIT_RATES))["rates"]
-        rates = {rate["version"]: rate for rate in counted if rate["task"] == task}
+    state, counted = store.deployment(task), store.report(HIT_RATES).get("rates", [])
+    rates = {rate["version"]: rate for rate in counted if rate["task"] == task}
     states = {
         state.trial: f"trial, {state.share:.0%}",
         state.live: "live, held" if state.is_held else "live",

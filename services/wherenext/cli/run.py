@@ -47,7 +47,9 @@ def demo(
     from wherenext.local.embedded import embedded
     from wherenext.local.launch import launch, with_own_home
 
-    settings = settings_with(home=home, http_port=http_port, grpc_port=grpc_port)
+    settings = settings_with(
+        home=home, http_port=http_port, grpc_port=grpc_port, backend="embedded"
+    )
     settings = with_own_home(settings, "demo", data)
     run_until_stopped(
         launch(
@@ -68,7 +70,9 @@ def serve(
     from wherenext.local.embedded import embedded
     from wherenext.local.launch import launch
 
-    settings = settings_with(home=home, http_port=http_port, grpc_port=grpc_port)
+    settings = settings_with(
+        home=home, http_port=http_port, grpc_port=grpc_port, backend="embedded"
+    )
     run_until_stopped(launch(embedded, settings, data, timezone, offer_city=False))
 
 
@@ -86,7 +90,7 @@ def up(
     from wherenext.local.launch import launch, with_own_home
     from wherenext.local.stack import stack
 
-    settings = settings_with(home=home, http_port=http_port, grpc_port=grpc_port)
+    settings = settings_with(home=home, http_port=http_port, grpc_port=grpc_port, backend="stack")
     if not empty:
         settings = with_own_home(settings, "up", data)
     run_until_stopped(
@@ -113,6 +117,11 @@ def run(
         )
     settings = settings_with(home=home)
     if not is_job:
+        if settings.backend != "stack":  # the jobs and `export` would then read another system
+            raise InvalidInput(
+                f"{service} runs on Kafka and Valkey, and {settings.home} is set up for embedded "
+                "mode: set WHERENEXT_BACKEND=stack, or pass another --home"
+            )
         run_until_stopped(import_module(f"wherenext.{service}.service").serve(settings))
         return
     if settings.metrics_port:

@@ -3,13 +3,14 @@
 import asyncio
 from collections.abc import AsyncIterator
 
+from wherenext.domain.kinds import Topic
 from wherenext.errors import Unavailable
 from wherenext.settings import Settings
-from wherenext.storage.log import Log, Topic
+from wherenext.storage.log import Log
 from wherenext.storage.log.kafka import Progress
 from wherenext.storage.records import DecodedBatch, unpack
 
-# Deletions first, so that no deleted event is ever written, or counted in a crowd.
+# Deletions first, so that no deleted event is ever written, or adds to a count of users.
 _ORDER = (Topic.DELETIONS, Topic.PLACES, Topic.WEATHER, Topic.EVENTS)
 _RECORDS_PER_STEP, _ROWS_PER_STEP = 2000, 10_000
 
@@ -39,13 +40,11 @@ async def replay(
 async def _archived(
     settings: Settings, source: Progress, offsets: range, gaps: list[str]
 ) -> AsyncIterator[DecodedBatch]:
-    from wherenext.storage.archive import (
-        Archive,
-        Gap,
-        as_batch,  # pyarrow: large, and seldom needed
-    )
+    # Here, because pyarrow is large and a worker seldom needs it.
+    from wherenext.storage.archive import Gap, open_archive
+    from wherenext.storage.archive_tables import as_batch
 
-    archive = await asyncio.to_thread(Archive, settings.archive)
+    archive = await asyncio.to_thread(open_archive, settings)
     reached, topic = offsets.start, source.topic
     for part in await asyncio.to_thread(archive.parts, topic):
         if part.partition == source.partition and reached <= min(part.last_offset, offsets[-1]):

@@ -3,11 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterable
 from contextlib import aclosing
+from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import faust
 
+from wherenext.domain.kinds import INPUT_TOPICS
 from wherenext.errors import WherenextError
 from wherenext.features.batch_consumer import BatchConsumer, Fetch
 from wherenext.features.processor import EventProcessor
@@ -16,13 +18,13 @@ from wherenext.features.weather import LiveWeather
 from wherenext.process.lifecycle import running
 from wherenext.process.probes import probe_server
 from wherenext.settings import Settings
-from wherenext.storage.log import INPUT_TOPICS, ConsumedRecord
+from wherenext.storage.log import ConsumedRecord
 from wherenext.storage.log.kafka import KafkaLog
 from wherenext.storage.log.kafka_config import features_group, tls_context, topic_name
 from wherenext.storage.store.valkey import ValkeyStore
 
 _BATCH_RECORDS = 2000
-_FETCH_BYTES = 256 * 1024  # a partition; a larger record still comes whole
+_FETCH_BYTES = 256 * 1024  # for each partition; a larger record is still fetched
 
 
 async def serve(settings: Settings) -> None:
@@ -33,13 +35,13 @@ async def serve(settings: Settings) -> None:
         aclosing(ValkeyStore(settings)) as store,
     ):
         weather = LiveWeather(settings, store, log)
-        features = EventProcessor(store, log, weather.note)
-        recovery = Recovery(settings, store, log, features)
+        processor = EventProcessor(store, log, weather.note)
+        recovery = Recovery(settings, store, log, processor)
         await recovery.begin()
         with TemporaryDirectory() as scratch:  # Faust makes a folder for tables; we have none
             app = _app(settings, scratch)
             failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-            _add_agent(app, settings, features, failure)
+            _add_agent(app, settings, processor, failure)
             try:
                 await app.start()
                 is_ready = True
@@ -94,24 +96,23 @@ def _credentials(settings: Settings) -> Any:
 
 
 def _add_agent(
-    app: Any, settings: Settings, features: EventProcessor, failure: "asyncio.Future[None]"
+    app: Any, settings: Settings, processor: EventProcessor, failure: "asyncio.Future[None]"
 ) -> None:
     topics = {topic_name(settings, topic): topic for topic in INPUT_TOPICS}
+
+    def consumed(record: Any) -> ConsumedRecord:
+        topic, time = topics[record.topic], record.timestamp * 1000
+        return ConsumedRecord(topic, record.partition, record.offset, time, record.value or b"")
 
     async def fold(fetches: AsyncIterable[Fetch]) -> None:
         async for fetch in fetches:
             fetch.is_taken = True
-            records = [
-                ConsumedRecord(
-                    topics[r.topic], r.partition, r.offset, r.timestamp * 1000, r.value or b""
-                )
-                for some in fetch.records.values()
-                for r in some
-            ]
             try:
-                for start in range(0, len(records), _BATCH_RECORDS):
-                    await features.apply(records[start : start + _BATCH_RECORDS])
-                fetch.is_applied.set()
+                for batch in fetch.batches(_BATCH_RECORDS):
+                    await processor.process(
+                        list(map(consumed, batch)), partial(fetch.commit, batch)
+                    )
+                fetch.is_done.set()
             except Exception as error:
                 failure.set_exception(error)  # the next process starts from the committed offset
             finally:

@@ -1,66 +1,78 @@
-"""How a batch changes the crowds behind places, or those behind phrases."""
+"""How a batch changes the count of distinct users behind each place, or behind each phrase."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
 from wherenext.domain import distinct_users
-from wherenext.domain.keys import CHECK_INS_PREFIX, PHRASE_PREFIX, PLACE_PREFIX
-from wherenext.domain.phrases import counted_under_query, parse_phrase
-from wherenext.domain.places import counted_under_place, parse_place
+from wherenext.domain.kinds import PLACE, Subject
+from wherenext.domain.phrases import parse_phrase
+from wherenext.domain.places import parse_place
 from wherenext.domain.validation import CLOCK_TOLERANCE
+from wherenext.domain.visibility import is_visible
 from wherenext.domain.window import Event, Window
-from wherenext.storage.store import Write
+from wherenext.storage.store import Update, Write
 
 
 class UserCountUpdates:
-    def __init__(self, kind: bytes) -> None:
-        is_places = kind == CHECK_INS_PREFIX
-        self._prefix = PLACE_PREFIX if is_places else PHRASE_PREFIX
-        self._crowds_of = counted_under_place if is_places else counted_under_query
-        self._came: dict[bytes, set[int]] = defaultdict(set)
-        self._left: dict[bytes, set[int]] = defaultdict(set)
+    def __init__(self, subject: Subject) -> None:
+        self._subject = subject
+        # Members of the sketches in distinct_users, by key.
+        self._added: dict[bytes, set[int]] = defaultdict(set)
+        self._removed: dict[bytes, set[int]] = defaultdict(set)
         self._texts: dict[bytes, str] = {}
 
-    def join(self, user: bytes, subjects: Iterable[str]) -> None:
-        self._texts |= (joined := self._crowds(subjects))
-        person = distinct_users.person(user)
-        for key in joined:
-            self._came[key].add(person)
+    def add(self, user: bytes, subjects: Iterable[str]) -> None:
+        self._texts |= (counted := self._counted_under(subjects))
+        member = distinct_users.member_of(user)
+        for key in counted:
+            self._added[key].add(member)
 
-    def note(
-        self, user: bytes, before: Window, events: list[Event], after: Window, left: Iterable[bytes]
+    def note_merge(
+        self,
+        user: bytes,
+        before: Window,
+        events: list[Event],
+        after: Window,
+        erased_keys: Iterable[bytes],
     ) -> None:
-        """`left` are crowds that an erasure names, of either kind."""
-        person, known = distinct_users.person(user), before.subjects()
+        """Adds the user to subjects that are new to them, and removes them from deleted ones.
+
+        `erased_keys` come from the trainer, which knows subjects that have left the window. They
+        may be those of places and of phrases.
+        """
+        member, known = distinct_users.member_of(user), before.subjects()
         current = {event.subject for event in events if event.survives(after.deletion)}
-        self.join(user, current.difference(known))
+        self.add(user, current.difference(known))
         if not after.deletion:
             return
-        # Only what is old enough to have been deleted: the rest merely left the window.
+        # Only subjects old enough to have been deleted. A newer one that is gone from the window
+        # was pushed out by other events, and still counts.
         old = (
             subject for subject, time in known.items() if time <= after.deletion + CLOCK_TOLERANCE
         )
-        touched = {*self._crowds([*old, *(event.subject for event in events)]), *left}
-        for key in touched.difference(self._crowds([*after.subjects(), *current])):
-            if key.startswith(self._prefix):
-                self._left[key].add(person)
+        touched = {*self._counted_under([*old, *(event.subject for event in events)]), *erased_keys}
+        for key in touched.difference(self._counted_under([*after.subjects(), *current])):
+            if key.startswith(self._subject.count_prefix):
+                self._removed[key].add(member)
 
-    def keys(self) -> set[bytes]:
-        return self._came.keys() | self._left.keys()
+    def updates(self) -> dict[bytes, Update]:
+        update = self._update_place if self._subject is PLACE else self._update_phrase
+        return dict.fromkeys(self._added.keys() | self._removed.keys(), update)
 
-    def revise(self, key: bytes, value: bytes | None) -> Write:
-        if self._prefix == PLACE_PREFIX:
-            place = parse_place(value)
-            distinct_users.update(place.crowd, self._came[key], self._left[key])
-            return Write(
-                key, value, place.SerializeToString(), publish_change=place.HasField("place")
-            )
+    def _update_place(self, key: bytes, value: bytes | None) -> Write:
+        place = parse_place(value)
+        distinct_users.update(place.crowd, self._added[key], self._removed[key])
+        return Write(key, value, place.SerializeToString(), publish_change=place.HasField("place"))
+
+    def _update_phrase(self, key: bytes, value: bytes | None) -> Write:
+        """The text is stored only while it is public. The key is its hash."""
         phrase = parse_phrase(value)
         was_public = bool(phrase.text)
-        distinct_users.update(phrase.crowd, self._came[key], self._left[key])
-        is_public = distinct_users.size(phrase.crowd) >= distinct_users.MIN_USERS_TO_GO_PUBLIC
+        distinct_users.update(phrase.crowd, self._added[key], self._removed[key])
+        is_public = is_visible(distinct_users.size(phrase.crowd))
         phrase.text = self._texts.get(key, phrase.text) if is_public else ""
         return Write(key, value, phrase.SerializeToString(), publish_change=was_public or is_public)
 
-    def _crowds(self, subjects: Iterable[str]) -> dict[bytes, str]:
-        return {key: text for subject in subjects for key, text in self._crowds_of(subject).items()}
+    def _counted_under(self, subjects: Iterable[str]) -> dict[bytes, str]:
+        counted_under = self._subject.counted_under
+        return {key: text for subject in subjects for key, text in counted_under(subject).items()}

@@ -14,6 +14,7 @@ from prometheus_client import Counter
 from wherenext.common import clock
 from wherenext.datasets.folder import read_items
 from wherenext.domain.codec import parse_stored
+from wherenext.domain.kinds import WEATHER
 from wherenext.domain.places import parse_place, place_key
 from wherenext.domain.weather import cell_at, cell_centre
 from wherenext.errors import InvalidInput, Unavailable
@@ -141,7 +142,7 @@ class LiveWeather:
             self._file_saved = saved
 
     async def _publish(self, observations: list[WeatherObservation]) -> None:
-        await self._log.append(pack("weather", None, observations, self._now()))
+        await self._log.append(pack(WEATHER, None, observations, self._now()))
         FETCHES.labels(self._name, "ok").inc()
 
     async def _pause(self) -> None:

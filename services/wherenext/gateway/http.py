@@ -4,7 +4,6 @@ import asyncio
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from functools import partial
 from typing import Any
 
 from aiohttp import web
@@ -12,21 +11,14 @@ from aiohttp import web
 from wherenext.errors import BY_CODE, Exhausted, Forbidden, InvalidInput, WherenextError
 from wherenext.gateway import json_codec
 from wherenext.gateway.map_page import DemoHints, add_map_page
+from wherenext.process.http_server import serving_http
 from wherenext.process.probes import metrics_page
 from wherenext.settings import Settings, is_loopback
 from wherenext.transport.access.admission import AdmissionControl
-from wherenext.transport.api import MAX_REQUEST_BYTES, request_type
+from wherenext.transport.api import MAX_REQUEST_BYTES, Method
 
 Endpoint = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
-_ROUTES = {
-    "Publish": ("POST", "/v1/events"),
-    "GetUser": ("GET", "/v1/users/{user_id:[^/]+}"),
-    "DeleteUser": ("DELETE", "/v1/users/{user_id:[^/]+}"),
-    "Recommend": ("POST", "/v1/recommend"),
-    "BatchRecommend": ("POST", "/v1/recommend:batch"),
-    "Suggest": ("POST", "/v1/suggest"),
-}
 _STATUSES = {kind.http_status: code for code, kind in BY_CODE.items()} | {
     404: "NOT_FOUND",
     405: "UNIMPLEMENTED",
@@ -56,30 +48,22 @@ async def http_server(
             raise Forbidden("only a service key may read metrics here")
         return await metrics_page()
 
-    # A browser adds no token by itself, so other sites matter only where none is needed.
+    # Another site's page has no token, so it is a danger only to a server that asks for none.
     guards = [_errors_as_json, *([_refuse_other_sites] if admission.is_open else [])]
     app = web.Application(client_max_size=MAX_REQUEST_BYTES, middlewares=guards)
     app.router.add_get("/readyz", readyz)
     app.router.add_get("/metrics", metrics)
     add_map_page(app, settings, hints)
-    for name in admission.methods:
-        app.router.add_route(*_ROUTES[name], _endpoint(name, admission))
-    # No access log: paths hold user ids. A caller who hangs up is not scored.
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=5, handler_cancellation=True)
-    site = partial(
-        web.TCPSite, runner, settings.host, settings.http_port, ssl_context=_tls(settings)
-    )
-    await runner.setup()
-    try:
-        try:
-            await site().start()
-        except OSError:
-            raise WherenextError(
-                f"cannot listen on {settings.address(settings.http_port)}: choose another HTTP port"
-            ) from None
+    for method in admission.methods:
+        path = method.http_path.replace(
+            "}", ":[^/]+}"
+        )  # aiohttp's own pattern refuses braces in ids
+        app.router.add_route(method.http_verb, path, _endpoint(method, admission))
+    host, port, tls = settings.host, settings.http_port, _tls(settings)
+    async with serving_http(
+        app, host, port, setting="WHERENEXT_HTTP_PORT", drain_seconds=5, tls=tls
+    ):
         yield
-    finally:
-        await runner.cleanup()
 
 
 def _tls(settings: Settings) -> ssl.SSLContext | None:
@@ -90,9 +74,7 @@ def _tls(settings: Settings) -> ssl.SSLContext | None:
     return context
 
 
-def _endpoint(name: str, admission: AdmissionControl) -> Endpoint:
-    message_type = request_type(name)
-
+def _endpoint(method: Method, admission: AdmissionControl) -> Endpoint:
     async def endpoint(request: web.Request) -> web.Response:
         malformed: json_codec.Malformed = {}
 
@@ -102,12 +84,12 @@ def _endpoint(name: str, admission: AdmissionControl) -> Endpoint:
             fields = (
                 json_codec.read_object(await _body(request)) if is_post else {**request.match_info}
             )
-            message, malformed = json_codec.parse(fields, message_type)
+            message, malformed = json_codec.parse(fields, method)
             return message
 
         authorization = request.headers.get("Authorization", "")
         size = min(request.content_length or 0, MAX_REQUEST_BYTES)
-        response = await admission.call(name, authorization, size, read)
+        response = await admission.call(method, authorization, size, read)
         text = json_codec.render(response, malformed)
         return web.json_response(text=text, headers={"Cache-Control": "no-store"})
 

@@ -6,9 +6,8 @@ from typing import Any
 from google.protobuf import json_format
 
 from wherenext.errors import InvalidInput
-from wherenext.transport.api import MAX_ITEMS
-from wherenext.v1.events_pb2 import PublishRequest, PublishResponse
-from wherenext.v1.recommender_pb2 import BatchRecommendRequest
+from wherenext.transport.api import MAX_ITEMS, Method
+from wherenext.v1.events_pb2 import PublishResponse
 
 Malformed = dict[tuple[str, int], str]  # the reason, by list and index
 
@@ -23,18 +22,18 @@ def read_object(body: bytes) -> dict[str, Any]:
     return fields
 
 
-def parse(fields: dict[str, Any], message_type: Any) -> tuple[Any, Malformed]:
-    """A malformed item of a batch must not fail its neighbours, so an empty one takes its place.
+def parse(fields: dict[str, Any], method: Method) -> tuple[Any, Malformed]:
+    """A malformed item of a batch must not fail its neighbours, so it is replaced by an empty one.
 
-    The service refuses that, and `render` then gives the real reason.
+    The service refuses the empty one, and `render` then gives the real reason.
     """
-    message, malformed = message_type(), {}
+    message, malformed = method.request_type(), {}
     lists = {name: len(value) for name, value in fields.items() if isinstance(value, list)}
     if (count := sum(lists.values())) > MAX_ITEMS:  # now, because parsing them would take seconds
         raise InvalidInput(
             f"{', '.join(lists)[:200]} hold {count} items, and the limit is {MAX_ITEMS}"
         )
-    if message_type in (PublishRequest, BatchRecommendRequest):
+    if method.is_batch:
         for field in message.DESCRIPTOR.fields:
             for name in dict.fromkeys([field.name, field.json_name]):
                 items = getattr(message, field.name)

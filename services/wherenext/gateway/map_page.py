@@ -20,7 +20,7 @@ _WEATHER_CREDITS = {
 
 @dataclass(frozen=True)
 class DemoHints:
-    """Where to begin, for a system that was started on a data folder."""
+    """Which users and which time the page offers, for a system started on a data folder."""
 
     users: dict[str, str] = field(default_factory=dict)  # each one's time zone
     end_ms: int = 0  # the newest event
@@ -44,7 +44,7 @@ def add_map_page(app: web.Application, settings: Settings, hints: DemoHints) -> 
         "conditions": CONDITIONS[1:],
         "tiles_url": settings.map_tiles_url,
         "tiles_credit": {"text": settings.map_tiles_credit, "url": settings.map_tiles_credit_url},
-        # A tile server learns which streets are looked at, so real trails start without one.
+        # A tile server learns which streets are looked at, so real data starts without one.
         "shows_tiles": hints.is_generated or settings.map_shows_tiles,
         "weather_credit": _WEATHER_CREDITS.get(settings.weather_provider),
     }

@@ -8,7 +8,7 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from wherenext.settings import Settings
-from wherenext.transport.api import RECOMMENDER, Handler, Handlers
+from wherenext.transport.api import METHODS, RECOMMENDER, Handler, Handlers
 from wherenext.transport.grpc_client import open_channel, remote_handler
 
 # The kernel gives each connection to one of a replica's workers, so it takes many to reach all.
@@ -24,7 +24,9 @@ class ScoringProxy:
         ]
 
     def handlers(self) -> Handlers:
-        return {name: self._in_turn(name) for name in RECOMMENDER.methods_by_name}
+        return {
+            name: self._in_turn(name) for name, m in METHODS.items() if m.service is RECOMMENDER
+        }
 
     async def watch_health(self) -> None:
         stub: Any = health_pb2_grpc.HealthStub(self._channels[0])

@@ -8,15 +8,13 @@ from wherenext.gateway.map_page import DemoHints
 from wherenext.process.probes import probe_server
 from wherenext.settings import Settings
 from wherenext.transport.access.admission import AdmissionControl
-from wherenext.transport.api import Handlers
 from wherenext.transport.grpc_server import grpc_server
 
 
 @asynccontextmanager
 async def api_servers(
-    settings: Settings, handlers: Handlers, is_ready: Callable[[], bool], hints: DemoHints
+    settings: Settings, admission: AdmissionControl, is_ready: Callable[[], bool], hints: DemoHints
 ) -> AsyncIterator[None]:
-    admission = AdmissionControl(settings, handlers)
     has_been_ready = False
 
     def takes_traffic() -> bool:

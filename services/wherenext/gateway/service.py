@@ -11,6 +11,7 @@ from wherenext.process.lifecycle import forever, running, when_available
 from wherenext.settings import Settings
 from wherenext.storage.log.kafka import KafkaLog
 from wherenext.storage.store.valkey import ValkeyStore
+from wherenext.transport.access.admission import AdmissionControl
 from wherenext.transport.api import Handlers
 
 
@@ -24,9 +25,10 @@ async def gateway(
         for client in (log, store, scoring):
             stack.push_async_callback(client.aclose)
         handlers = {**Events(log, store).handlers(), **scoring.handlers()}
+        admission = AdmissionControl(settings, handlers)
         async with (
             running(scoring.watch_health(), when_available(log.connect)),
-            api_servers(settings, handlers, lambda: scoring.ready and is_loaded(), hints),
+            api_servers(settings, admission, lambda: scoring.ready and is_loaded(), hints),
         ):
             yield handlers
 

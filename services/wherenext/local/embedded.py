@@ -13,10 +13,11 @@ from wherenext.gateway.servers import api_servers
 from wherenext.local.launch import System
 from wherenext.process.lifecycle import running
 from wherenext.process.supervisor import Processes
-from wherenext.scoring.service import Scoring
+from wherenext.scoring.service import MAX_ITEMS_UNDER_WAY, Scoring
 from wherenext.settings import Settings
 from wherenext.storage.log.sqlite import SqliteLog
 from wherenext.storage.store.sqlite import SqliteStore
+from wherenext.transport.access.admission import AdmissionControl
 
 
 @asynccontextmanager
@@ -31,9 +32,10 @@ async def embedded(
         store = SqliteStore(settings.store_file)
         stack.push_async_callback(store.aclose)
         weather = LiveWeather(settings, store, log)
-        features = EventProcessor(store, log, weather.note)
+        processor = EventProcessor(store, log, weather.note)
         scoring = Scoring(settings, store, log)
         handlers = {**Events(log, store).handlers(), **scoring.handlers()}
+        admission = AdmissionControl(settings, handlers, MAX_ITEMS_UNDER_WAY)
 
         async def settle() -> None:
             while await log.backlog():
@@ -41,7 +43,7 @@ async def embedded(
             await scoring.catch_up()
 
         async with (
-            running(log.feed(features.apply), weather.run(), scoring.run()),
-            api_servers(settings, handlers, lambda: scoring.ready and is_loaded(), hints),
+            running(log.feed(processor.process), weather.run(), scoring.run()),
+            api_servers(settings, admission, lambda: scoring.ready.is_set() and is_loaded(), hints),
         ):
             yield System(settings, handlers, settle, {}, {})

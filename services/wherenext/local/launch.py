@@ -145,9 +145,7 @@ async def _train_unless_trained(
     settings: Settings, processes: Processes, dataset: Dataset, data: Path, timezone: str | None
 ) -> None:
     store = ModelStore(settings.models)
-    untrained = [
-        task for task in DEFAULT_MODELS if dataset.events(task) and not store.deployment(task).live
-    ]
+    untrained = [task for task in dataset.tasks() if not store.deployment(task).live]
     if untrained and find_spec("torch") is None:
         say("No torch (the `train` extra), so no model: answers come from counting.")
     elif untrained:

@@ -24,6 +24,7 @@ class Servers:
         self._password = secrets.token_hex(16)
         self.settings = settings.model_copy(
             update={
+                "backend": "stack",
                 "kafka_servers": f"127.0.0.1:{self._kafka_port}",
                 "valkey_url": SecretStr(
                     f"valkey://:{self._password}@127.0.0.1:{self._valkey_port}"

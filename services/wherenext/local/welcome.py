@@ -11,6 +11,7 @@ from pathlib import Path
 
 from wherenext.common import clock
 from wherenext.datasets.dataset import Dataset
+from wherenext.domain.kinds import EVENT_KINDS
 from wherenext.gateway.map_page import DemoHints
 from wherenext.local.printing import print_places, print_suggestions
 from wherenext.settings import Settings
@@ -30,7 +31,7 @@ def hints_of(dataset: Dataset, is_generated: bool) -> DemoHints:
         last = by_user[user][-1]
         spot = spots.get(last.subject) if dataset.check_ins else last.as_query(user).location
         users[user] = clock.zone_name(spot.latitude, spot.longitude) if spot else "UTC"
-    timelines = (*dataset.check_ins.values(), *dataset.queries.values())
+    timelines = [events for kind in EVENT_KINDS for events in dataset.events(kind).values()]
     return DemoHints(
         users, max((events[-1].time for events in timelines), default=0) // 1000, is_generated
     )

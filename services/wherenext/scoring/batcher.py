@@ -13,7 +13,7 @@ from wherenext.errors import Overloaded
 from wherenext.v1.recommender_pb2 import SOURCE_FALLBACK, RecommendResponse, SuggestResponse
 
 Request = TypeVar("Request")
-Response = TypeVar("Response", RecommendResponse, SuggestResponse)
+Response = TypeVar("Response", bound=RecommendResponse | SuggestResponse)
 
 SIZES = Histogram(
     "wherenext_batch_size",
@@ -24,9 +24,9 @@ SIZES = Histogram(
 ANSWERS = Counter("wherenext_answers", "Lists, by what made them.", ["task", "source"])
 
 BATCH_SIZES = {"cpu": 32, "cuda": 1024}  # on a CPU, larger ones outgrow its cache
-_TURNS_PER_CALL, _NAPS = 4, 2
+_TURNS_PER_CALL, _SLEEPS = 4, 2
 _BATCHES_WAITING = 10  # about a tenth of a second
-_ARRIVALS_PER_BATCH = 3  # in batches: however heavy the overload, some calls are answered
+_ARRIVALS_PER_BATCH = 3  # batches' worth, at most, so that an overload cannot stop all answers
 
 
 class Batcher(Generic[Request, Response]):
@@ -76,24 +76,25 @@ class Batcher(Generic[Request, Response]):
                 await self._run(*zip(*batch, strict=True))
 
     async def _admit_arrivals(self) -> None:
-        """gRPC hands over waiting calls one at a time, a few turns of the loop apart.
+        """Yields until the calls that are already queued in gRPC have reached us.
 
-        Each also needs a turn of gRPC's own thread, for which a busy server naps. The loop's timers
-        are a millisecond coarse, so the nap blocks it. A lone request never waits.
+        gRPC hands them over one at a time, a few turns of the event loop apart, and its own thread
+        must run in between. So a busy server sleeps briefly, with `time.sleep` because the loop's
+        timers take a millisecond at least. A lone request never waits.
         """
-        quiet, first = 0, self._arrivals
-        # Past a full batch too: only a call that has been handed over can be refused.
+        idle_turns, first = 0, self._arrivals
+        # It goes on past a full batch, because only a call that has reached us can be refused.
         while (before := self._arrivals) - first < _ARRIVALS_PER_BATCH * self.size:
-            if quiet and quiet % _TURNS_PER_CALL == 0:
+            if idle_turns and idle_turns % _TURNS_PER_CALL == 0:
                 is_alone = max(len(self._waiting), self._last_size) == 1
-                if is_alone or quiet > _NAPS * _TURNS_PER_CALL:
+                if is_alone or idle_turns > _SLEEPS * _TURNS_PER_CALL:
                     break
                 if len(self._waiting) < self.size:
                     time.sleep(1e-5)
-                else:  # a nap would now be taken from requests that are ready
+                else:  # sleeping would now delay a full batch
                     os.sched_yield()
             await asyncio.sleep(0)
-            quiet = quiet + 1 if self._arrivals == before else 0
+            idle_turns = idle_turns + 1 if self._arrivals == before else 0
         self._last_size = len(self._waiting)
 
     async def _run(

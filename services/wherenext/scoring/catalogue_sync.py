@@ -36,7 +36,7 @@ class CatalogueSync:
         self._lock = asyncio.Lock()  # two readers at once could apply an older value last
 
     async def catch_up(self) -> bool:
-        """False while the store is down or being rebuilt. What is in memory then stands."""
+        """False while the store is down or being rebuilt. What is in memory is then kept."""
         async with self._lock:
             while True:
                 try:

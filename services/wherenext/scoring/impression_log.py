@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import islice
 
 from wherenext.common import clock
+from wherenext.domain.kinds import QUERIES, SERVED, EventKind
 from wherenext.domain.validation import CLOCK_TOLERANCE
 from wherenext.errors import Unavailable
 from wherenext.scoring.routing import stable_share
@@ -20,23 +21,26 @@ _MAX_WAITING = 10_000
 
 
 class ImpressionLog:
-    """The sample is of users, not lists, so that a sampled user's last list is always known."""
+    """It samples users and not lists, so that the last list before an event is known."""
 
     def __init__(self, log: Log, share: float) -> None:
         self._log, self._share = log, share
         self._waiting: deque[ServedList] = deque(maxlen=_MAX_WAITING)
 
     def wants(self, user_hash: bytes, request: RecommendRequest | SuggestRequest) -> bool:
-        """A question about the past or a later visit is not a list for what the user does next."""
+        """Not a request about another time, whose list does not predict the next event."""
         return stable_share(user_hash, 8) < self._share and not any(
             field.name.endswith("_time")
             and abs(clock.micros(value) - clock.now()) > CLOCK_TOLERANCE
             for field, value in request.ListFields()
         )
 
-    def note(self, user_hash: bytes, is_query: bool, version: str, items: Iterable[str]) -> None:
+    def note(self, user_hash: bytes, kind: EventKind, version: str, items: Iterable[str]) -> None:
         served = ServedList(
-            user_hash=user_hash, is_query=is_query, version=version, items=islice(items, _DEPTH)
+            user_hash=user_hash,
+            is_query=kind is QUERIES,
+            version=version,
+            items=islice(items, _DEPTH),
         )
         served.serve_time.CopyFrom(clock.timestamp(clock.now()))
         self._waiting.append(served)
@@ -49,5 +53,5 @@ class ImpressionLog:
     async def flush(self) -> None:
         lists = list(self._waiting)
         self._waiting.clear()
-        with suppress(Unavailable):  # a thinner sample, never a slower answer
-            await self._log.append(pack("served", None, lists, clock.now()))
+        with suppress(Unavailable):  # the lists are dropped, so that no answer waits for Kafka
+            await self._log.append(pack(SERVED, None, lists, clock.now()))

@@ -1,19 +1,23 @@
 """What a scoring process says of its models and its catalogue, worked out at each scrape."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.registry import Collector
 
 from wherenext.common import clock
+from wherenext.domain.kinds import TaskName
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.onnx import PROVIDERS
 from wherenext.scoring.routing import Router
 
 
 class ScoringMetrics(Collector):
-    def __init__(self, routers: Mapping[str, Router], catalogue: Catalogue, device: str) -> None:
+    def __init__(
+        self, routers: Mapping[TaskName, Router[Any]], catalogue: Catalogue, device: str
+    ) -> None:
         self._routers, self._catalogue, self._provider = routers, catalogue, PROVIDERS[device]
 
     def describe(self) -> list[Metric]:

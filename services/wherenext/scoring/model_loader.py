@@ -3,21 +3,24 @@
 import asyncio
 import logging
 import time
+from typing import Generic
 
+from wherenext.domain.kinds import TaskName
 from wherenext.errors import WherenextError
 from wherenext.ranking.onnx import open_network
-from wherenext.registry.bundle import TaskName
 from wherenext.registry.model_store import ModelStore
-from wherenext.scoring.routing import ModelVariant, Router
+from wherenext.scoring.routing import Input, ModelVariant, Router
 
 logger = logging.getLogger(__name__)
 _RETRY_SECONDS = 30
+_VERSIONS_TRIED = 3
 
 
-class ModelLoader:
-    def __init__(self, task: TaskName, models: ModelStore, router: Router, device: str) -> None:
-        self._device = device
-        self._task, self._models, self._router = task, models, router
+class ModelLoader(Generic[Input]):
+    def __init__(
+        self, task: TaskName, models: ModelStore, router: Router[Input], device: str
+    ) -> None:
+        self._task, self._models, self._router, self._device = task, models, router, device
         self._refused: dict[str, float] = {}  # when to try each again
         self._lock = asyncio.Lock()
 
@@ -29,31 +32,26 @@ class ModelLoader:
                 self._refuse("the model store", error)
                 return
             router, live = self._router, None
-            # A replica that starts on a bad bundle takes the one that the others are still serving.
-            for version in state.history[:-4:-1]:
-                if live := await self._arm(version):
+            # If the live bundle is bad, running replicas keep the one before. A new one does too.
+            for version in reversed(state.history[-_VERSIONS_TRIED:]):
+                if live := await self._variant(version):
                     break
-            # With no await since it was warmed: `rebuild` reaches only the arms that are in place.
+            # No await between warming a variant and this line, or `renew_rankers` could miss it.
             router.live = live or (router.live if state.history else router.fallback)
-            trial = await self._arm(state.trial) if state.trial else None
+            trial = await self._variant(state.trial) if state.trial else None
             router.trial, router.share = (trial, state.share) if trial else (router.fallback, 0)
 
-    async def _arm(self, version: str) -> ModelVariant | None:
+    async def _variant(self, version: str) -> ModelVariant[Input] | None:
         router = self._router
-        for arm in (router.live, router.trial, router.control):
-            if arm.version == version:
-                return arm
+        for variant in (router.live, router.trial, router.control):
+            if variant.version == version:
+                return variant
         if time.monotonic() < self._refused.get(version, 0):
             return None
         try:
             bundle = await asyncio.to_thread(self._models.open, self._task, version)
-            return router.warm(
-                ModelVariant(
-                    version,
-                    await asyncio.to_thread(open_network, bundle.graphs, self._device),
-                    bundle,
-                )
-            )
+            network = await asyncio.to_thread(open_network, bundle.graphs, self._device)
+            return router.variant(version, network, bundle)
         except Exception as error:  # whatever is wrong with it, the old one still serves
             self._refuse(version, error)
             return None

@@ -51,7 +51,7 @@ def check_request(request: RecommendRequest | SuggestRequest) -> None:
                 check_route(value)
 
 
-def to_search(
+def suggest_input(
     request: SuggestRequest, window: StoredWindow, phrases: PhraseCatalogue, now: int
 ) -> SuggestInput:
     until = _until(request)
@@ -66,12 +66,12 @@ def _until(request: RecommendRequest | SuggestRequest) -> int | None:
     return clock.micros(request.request_time) if request.HasField("request_time") else None
 
 
-def to_question(
+def recommend_input(
     request: RecommendRequest, window: StoredWindow, catalogue: Catalogue, now: int
 ) -> RecommendInput:
     until = _until(request)
     timed = request.HasField("visit_time")
-    question = RecommendInput(
+    asked = RecommendInput(
         user=0,
         history=place_history(window, catalogue, until),
         time=clock.micros(request.visit_time) if timed else until or now,
@@ -82,19 +82,19 @@ def to_question(
     )
     excludes = request.exclude_visited or request.exclude_place_ids
     if excludes or request.categories or request.radius_meters:
-        question.filters = _filters(request, question, catalogue)
-    return question
+        asked.filters = _filters(request, asked, catalogue)
+    return asked
 
 
-def _filters(request: RecommendRequest, question: RecommendInput, catalogue: Catalogue) -> Filters:
+def _filters(request: RecommendRequest, asked: RecommendInput, catalogue: Catalogue) -> Filters:
     excluded = [catalogue.rows.get(place_id, 0) for place_id in request.exclude_place_ids]
     if request.exclude_visited:
-        excluded += question.history.visited().tolist()
+        excluded += asked.history.visited().tolist()
     numbers = catalogue.category_numbers
     categories = [numbers[key] for key in map(category_key, request.categories) if key in numbers]
     return Filters(
         categories=np.array(categories, np.int64) if request.categories else None,
         excluded=np.array(sorted(excluded), np.int64) if excluded else None,
-        centre=question.here.point if question.here else (0, 0, 0),
+        centre=asked.here.point if asked.here else (0, 0, 0),
         radius_meters=request.radius_meters,
     )

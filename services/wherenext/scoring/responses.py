@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from wherenext.common import geo
-from wherenext.domain.distinct_users import MIN_USERS_TO_GO_PUBLIC
+from wherenext.domain.place_fields import shown_fields
+from wherenext.domain.visibility import MIN_USERS_TO_GO_PUBLIC
 from wherenext.ranking.base import Ranking
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.recommend.request import RecommendInput
@@ -21,7 +22,7 @@ class ResponseWriter:
         self._cards: dict[int, tuple[Place, bytes]] = {}
 
     def write(
-        self, questions: Sequence[RecommendInput], ranking: Ranking
+        self, requests: Sequence[RecommendInput], ranking: Ranking
     ) -> list[RecommendResponse]:
         catalogue, context, rows = self._catalogue, ranking.context, ranking.rows
         meters = geo.surface_meters(catalogue.points[rows], context.here[:, None]).round()
@@ -41,10 +42,10 @@ class ResponseWriter:
         responses = []
         lines = zip(*(column.tolist() for column in columns), strict=True)
         has_position = np.any(context.here, axis=1).tolist()
-        for question, located, line in zip(questions, has_position, lines, strict=True):
+        for request, located, line in zip(requests, has_position, lines, strict=True):
             response = RecommendResponse()
             add = response.places.add
-            for _, row, score, distance, *facts in zip(range(question.limit), *line, strict=False):
+            for _, row, score, distance, *facts in zip(range(request.limit), *line, strict=False):
                 if not row:
                     break
                 entry = add()
@@ -60,12 +61,7 @@ class ResponseWriter:
         """The catalogue's part of an entry. Parsing it is faster than setting four fields."""
         place, cached = self._catalogue.places[row], self._cards.get(row)
         if cached is None or cached[0] is not place:
-            card = RecommendedPlace(
-                place_id=place.place_id,
-                name=place.name,
-                category=place.category,
-                location=place.location,
-            )
+            card = RecommendedPlace(**shown_fields(place))
             cached = self._cards[row] = place, card.SerializeToString()
         return cached[1]
 

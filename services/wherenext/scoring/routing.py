@@ -1,28 +1,29 @@
-"""Sends each question of a batch to the live model, the one on trial, or the fallback."""
+"""Sends each user to the live model, the one on trial, or the fallback."""
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from wherenext.errors import UnreadableFormat
-from wherenext.ranking.base import Network, Ranking
+from wherenext.ranking.base import Network, Ranker
+from wherenext.ranking.history import History
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.registry.bundle import Bundle
 from wherenext.registry.deployment import CONTROL
-from wherenext.v1.recommender_pb2 import SOURCE_FALLBACK, SOURCE_MODEL
+
+Input = TypeVar("Input")
 
 
 @dataclass(eq=False)
-class ModelVariant:
-    """One way of answering."""
+class ModelVariant(Generic[Input]):
+    """A trained model or, without a bundle, the fallback."""
 
     version: str
     network: Network
-    bundle: Bundle | None = None
-    ranker: Any = None
+    bundle: Bundle | None
+    ranker: Ranker[Input]
 
 
 def stable_share(user_hash: bytes, start: int) -> float:
@@ -30,51 +31,34 @@ def stable_share(user_hash: bytes, start: int) -> float:
     return int.from_bytes(user_hash[start : start + 4]) / 2**32
 
 
-class Router:
+class Router(Generic[Input]):
     def __init__(
         self,
-        counting: Network,
-        ranker_of: Callable[[Network, Vocabulary], Any],
-        probe: Callable[[], Any],
+        fallback: Network,
+        ranker_of: Callable[[Network, Vocabulary], Ranker[Input]],
+        empty_input: Callable[[], Input],
     ) -> None:
-        self._ranker_of, self._probe = ranker_of, probe
-        self.fallback, self.control = ModelVariant("", counting), ModelVariant(CONTROL, counting)
+        self._ranker_of, self._empty_input = ranker_of, empty_input
+        self.fallback, self.control = self.variant("", fallback), self.variant(CONTROL, fallback)
         self.live, self.trial, self.share = self.fallback, self.fallback, 0.0
-        self.rebuild()
 
-    def warm(self, arm: ModelVariant) -> ModelVariant:
-        """An arm serves only once it has answered a question."""
-        arm.ranker = self._ranker_of(
-            arm.network, arm.bundle.vocabulary if arm.bundle else Vocabulary({})
-        )
-        if not np.isfinite(arm.ranker.rank([self._probe()]).log_scores).all():
-            raise UnreadableFormat("its scores are not finite")
-        return arm
+    def variant(
+        self, version: str, network: Network, bundle: Bundle | None = None
+    ) -> ModelVariant[Input]:
+        """Warmed up and ready to serve. Raises for a model that cannot."""
+        return ModelVariant(version, network, bundle, self._warm_ranker(network, bundle))
 
-    def rebuild(self) -> None:
-        for arm in {self.fallback, self.control, self.live, self.trial}:
-            self.warm(arm)
+    def renew_rankers(self) -> None:
+        for variant in {self.fallback, self.control, self.live, self.trial}:
+            variant.ranker = self._warm_ranker(variant.network, variant.bundle)
 
-    def arm_for(self, user_hash: bytes, question: Any) -> ModelVariant:
-        if not len(question.history.times):
+    def variant_for(self, user_hash: bytes, history: History) -> ModelVariant[Input]:
+        if not len(history.times):
             return self.fallback
         return self.trial if self.share and stable_share(user_hash, 4) < self.share else self.live
 
-
-def answer_all(
-    questions: Sequence[Any],
-    arms: Sequence[ModelVariant],
-    write: Callable[[list[int], Ranking], list[Any]],
-) -> list[Any]:
-    """One run for each arm. `write` takes the questions' indices and their ranking."""
-    groups = defaultdict(list)
-    for index, arm in enumerate(arms):
-        groups[arm].append(index)
-    responses: list[Any] = [None] * len(questions)
-    for arm, indices in groups.items():
-        ranking = arm.ranker.rank([questions[index] for index in indices])
-        for index, response in zip(indices, write(indices, ranking), strict=True):
-            response.source = SOURCE_MODEL if arm.bundle else SOURCE_FALLBACK
-            response.model_version = arm.version
-            responses[index] = response
-    return responses
+    def _warm_ranker(self, network: Network, bundle: Bundle | None) -> Ranker[Input]:
+        ranker = self._ranker_of(network, bundle.vocabulary if bundle else Vocabulary({}))
+        if not np.isfinite(ranker.rank([self._empty_input()]).log_scores).all():
+            raise UnreadableFormat("its scores are not finite")
+        return ranker

@@ -3,13 +3,15 @@
 import asyncio
 import gc
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 from loky import cpu_count
 from prometheus_client.registry import Collector
 
+from wherenext.domain.kinds import TaskName
 from wherenext.errors import Unavailable
-from wherenext.process.lifecycle import running
+from wherenext.process.lifecycle import forever, running
 from wherenext.process.probes import collecting, probe_server
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.onnx import require_device
@@ -19,8 +21,10 @@ from wherenext.scoring.catalogue_sync import CatalogueSync
 from wherenext.scoring.impression_log import ImpressionLog
 from wherenext.scoring.metrics import ScoringMetrics
 from wherenext.scoring.model_loader import ModelLoader
-from wherenext.scoring.recommend import Recommender
-from wherenext.scoring.suggest import Suggester
+from wherenext.scoring.pipeline import Pipeline
+from wherenext.scoring.recommend import RecommendAdapter, batch_recommend
+from wherenext.scoring.routing import Router
+from wherenext.scoring.suggest import SuggestAdapter
 from wherenext.scoring.window_reader import WindowReader
 from wherenext.scoring.workers import supervise
 from wherenext.settings import Settings
@@ -32,53 +36,58 @@ from wherenext.transport.access.admission import AdmissionControl
 from wherenext.transport.api import Handler, Handlers
 from wherenext.transport.grpc_server import grpc_server
 
+MAX_ITEMS_UNDER_WAY = {"BatchRecommend": 16_000}  # a few seconds' work for one process
+
 
 class Scoring:
     def __init__(self, settings: Settings, store: Store, log: Log) -> None:
-        require_device(settings.device)
-        self.ready = False
-        catalogue, models = Catalogue(), ModelStore(settings.models)
-        self._journal = journal = ImpressionLog(log, settings.served_sample)
-        windows, device = WindowReader(store), settings.device
-        recommender = Recommender(windows, catalogue, journal, device)
-        suggester = Suggester(windows, catalogue, journal, device)
-        self._follower = CatalogueSync(store, windows, catalogue, suggester.set_searcher_count)
-        self._handlers = {**recommender.handlers(), **suggester.handlers()}
-        self._lineups = (
-            ModelLoader("recommend", models, recommender.router, device),
-            ModelLoader("suggest", models, suggester.router, device),
-        )
+        require_device(device := settings.device)
+        self.ready = asyncio.Event()
+        catalogue, models, windows = Catalogue(), ModelStore(settings.models), WindowReader(store)
+        self._impressions = impressions = ImpressionLog(log, settings.served_sample)
+        suggest_adapter = SuggestAdapter(catalogue)
+        recommend = Pipeline(RecommendAdapter(catalogue), windows, impressions, device)
+        suggest = Pipeline(suggest_adapter, windows, impressions, device)
+        self._handlers: Handlers = {
+            "Recommend": recommend.answer,
+            "BatchRecommend": partial(batch_recommend, recommend),
+            "Suggest": suggest.answer,
+        }
+        routers: dict[TaskName, Router[Any]] = {
+            pipeline.task: pipeline.router for pipeline in (recommend, suggest)
+        }
+        self._sync = CatalogueSync(store, windows, catalogue, suggest_adapter.set_searcher_count)
+        self._loaders = [ModelLoader(task, models, routers[task], device) for task in routers]
         self._poll_seconds = 1 if models.folder.is_local else 5
-        routers = {"recommend": recommender.router, "suggest": suggester.router}
         self._collectors: list[Collector] = [ScoringMetrics(routers, catalogue, device)]
-        if not settings.worker:
+        if not settings.worker:  # one process reports for the jobs, or sums would count them twice
             self._collectors.append(JobMetrics(ModelStore(settings.models)))
 
     def handlers(self) -> Handlers:
         return {name: self._once_ready(handler) for name, handler in self._handlers.items()}
 
     async def catch_up(self) -> None:
-        while not await self._follower.catch_up():
+        while not await self._sync.catch_up():
             await asyncio.sleep(0.1)
-        await self._journal.flush()
+        await self._impressions.flush()
         await self._refresh_models()
-        self.ready = True
+        self.ready.set()
 
     async def run(self) -> None:
         await self.catch_up()
         with collecting(*self._collectors):
-            async with running(self._follower.follow(), self._journal.run()):
+            async with running(self._sync.follow(), self._impressions.run()):
                 while True:
                     await asyncio.sleep(self._poll_seconds)
                     await self._refresh_models()
 
     async def _refresh_models(self) -> None:
-        for lineup in self._lineups:
-            await lineup.refresh()
+        for loader in self._loaders:
+            await loader.refresh()
 
     def _once_ready(self, handler: Handler) -> Handler:
         def call(request: Any) -> Any:
-            if not self.ready:
+            if not self.ready.is_set():
                 raise Unavailable("the catalogue is still loading: try again")
             return handler(request)
 
@@ -93,11 +102,11 @@ async def serve(settings: Settings) -> None:
         return
     async with aclosing(ValkeyStore(settings)) as store, aclosing(KafkaLog(settings)) as log:
         scoring = Scoring(settings, store, log)
-        admission = AdmissionControl(settings, scoring.handlers())
+        admission = AdmissionControl(settings, scoring.handlers(), MAX_ITEMS_UNDER_WAY)
         is_listening = False
-        async with probe_server(settings, lambda: is_listening):
-            await scoring.catch_up()  # before it listens, or it would be given calls
-            gc.freeze()  # or each full collection would walk the whole catalogue
+        async with probe_server(settings, lambda: is_listening), running(scoring.run()):
+            await scoring.ready.wait()  # before listening, or it would be sent calls
+            gc.freeze()  # spares each full collection a walk over the catalogue
             async with grpc_server(settings, settings.scoring_port, admission, lambda: True):
                 is_listening = True
-                await scoring.run()
+                await forever()

@@ -6,6 +6,7 @@ import logging
 from google.protobuf.message import DecodeError
 from prometheus_client import Counter, Gauge
 
+from wherenext.domain.kinds import EventKind
 from wherenext.domain.window import parse_window
 from wherenext.errors import Unavailable, UnreadableFormat
 from wherenext.storage.store import Store
@@ -31,11 +32,13 @@ class WindowReader:
             self._set_usable(False)
         return self._is_usable
 
-    async def read(self, kind: bytes, users: list[bytes]) -> list[StoredWindow]:
+    async def read(self, kind: EventKind, users: list[bytes]) -> list[StoredWindow]:
         if self._is_usable:
             try:
                 async with asyncio.timeout(_READ_SECONDS):
-                    return list(map(_parsed, await self._store.read([kind + u for u in users])))
+                    return list(
+                        map(_parsed, await self._store.read(list(map(kind.window_key, users))))
+                    )
             except (Unavailable, TimeoutError):
                 self._set_usable(False)
         return [parse_window(None)] * len(users)

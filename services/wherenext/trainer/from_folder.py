@@ -15,10 +15,8 @@ from wherenext.registry.model_store import ModelStore
 def train_and_publish(
     dataset: Dataset, store: ModelStore, model_names: Sequence[str], seed: int
 ) -> list[Manifest]:
-    """With no specs: the default model of each task that the dataset has events for."""
-    model_names = model_names or [
-        model for task, model in DEFAULT_MODELS.items() if dataset.events(task)
-    ]
+    """With no models named, the default of each task that the dataset has events for."""
+    model_names = model_names or [DEFAULT_MODELS[task] for task in dataset.tasks()]
     published, failures = [], []
     for spec, task in [spec_and_task(model_name) for model_name in model_names]:
         try:

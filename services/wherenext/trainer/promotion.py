@@ -8,6 +8,7 @@ import numpy as np
 
 from wherenext.common.arrays import Floats, Ints
 from wherenext.datasets.dataset import Dataset
+from wherenext.domain.kinds import KIND_OF_TASK
 from wherenext.errors import InvalidInput, UnreadableFormat
 from wherenext.models.data.timeline import TEST, Split
 from wherenext.models.networks.base import TorchNetwork
@@ -23,7 +24,7 @@ from wherenext.registry.model_store import ModelStore
 from wherenext.settings import Settings
 
 logger = logging.getLogger(__name__)
-_MAX_GATE_EVENTS = 20_000
+_MAX_HELD_OUT = 20_000
 
 
 class NotEnough(Exception):
@@ -46,9 +47,8 @@ def try_candidate(
     except (UnreadableFormat, InvalidInput) as error:
         logger.error("the live bundle is unusable, so only the baselines count: %s", error)
 
-    times = np.sort(
-        [event.time for events in dataset.events(task_type.name).values() for event in events]
-    )
+    by_user = dataset.events(KIND_OF_TASK[task_type.name])
+    times = np.sort([event.time for events in by_user.values() for event in events])
     split = _split(times, live.manifest.trained_through_micros if live else 0, settings.gate_labels)
     try:
         task = task_type(dataset, split, Vocabulary({}, settings.train_vocabulary))
@@ -96,17 +96,19 @@ def try_candidate(
 
 
 def _split(times: Ints, seen_through: int, least: int) -> Split:
-    """The gate takes the newest events, none of which the live model has learnt."""
+    """Holds out the newest events for the promotion check. The live model has learnt none."""
     unseen = int((times > seen_through).sum())
     # Where there are plenty, half of the unseen ones are left for the candidate to learn from.
-    wanted = max(min(len(times) // 10, unseen // 2, _MAX_GATE_EVENTS), 2 * least)
-    gate = min(wanted, unseen, len(times) // 3)
-    if gate < least:
+    wanted = max(min(len(times) // 10, unseen // 2, _MAX_HELD_OUT), 2 * least)
+    held_out = min(wanted, unseen, len(times) // 3)
+    if held_out < least:
         raise NotEnough(
             f"{unseen:,} new events of {len(times):,}, and it takes {least:,} of {3 * least:,}"
         )
-    validation = min(len(times) // 20, _MAX_GATE_EVENTS)
-    return Split(validation_from=int(times[-gate - validation]), test_from=int(times[-gate]))
+    validation = min(len(times) // 20, _MAX_HELD_OUT)
+    return Split(
+        validation_from=int(times[-held_out - validation]), test_from=int(times[-held_out])
+    )
 
 
 def _baseline_ranks(task: Task, labels: Ints) -> dict[str, Ints]:

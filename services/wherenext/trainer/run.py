@@ -8,11 +8,13 @@ from typing import Any
 
 from wherenext.common import clock
 from wherenext.datasets.dataset import Dataset, count_events
-from wherenext.registry.bundle import DEFAULT_MODELS, TaskName
+from wherenext.domain.kinds import KIND_OF_TASK, TaskName
+from wherenext.errors import WherenextError
+from wherenext.registry.bundle import DEFAULT_MODELS
 from wherenext.registry.job_reports import reported
 from wherenext.registry.model_store import ModelStore
 from wherenext.settings import Settings
-from wherenext.storage.archive import Archive
+from wherenext.storage.archive import Archive, open_archive
 from wherenext.storage.backends import open_log
 from wherenext.trainer.archiver.job import archive_once
 from wherenext.trainer.erasure import ErasureCutoffs, erase
@@ -22,42 +24,50 @@ from wherenext.trainer.training_set import read_training_set
 def run_once(
     settings: Settings, model_names: Sequence[str] = (), only_due: bool = False
 ) -> dict[str, Any]:
-    """With no specs, it tries each task's default model."""
-    with reported(models := ModelStore(settings.models), "trainer"):
-        return _run(settings, models, model_names, only_due)
-
-
-def _run(
-    settings: Settings, models: ModelStore, model_names: Sequence[str], only_due: bool
-) -> dict[str, Any]:
-    started, archive = clock.now(), Archive(settings.archive)
-
-    async def tend_the_data() -> tuple[dict[str, Any], ErasureCutoffs]:
-        async with aclosing(open_log(settings)) as log:
-            report = await archive_once(settings, log)
-            cutoffs = ErasureCutoffs(archive.deletions(), settings.expired_through(started))
-            return report | {"erased_events": await erase(archive, models, log, cutoffs)}, cutoffs
-
-    report, cutoffs = asyncio.run(tend_the_data())
-    report["pruned"] = [
-        version for task in DEFAULT_MODELS for version in models.prune(task, started)
-    ]
-    report["tasks"], report["decisions"] = [], []
-    if find_spec("torch") is None:
-        return report | {"note": "nothing is trained without torch (the `train` extra)"}
-
-    dataset = read_training_set(archive, cutoffs, settings.train_events)
-    report["tasks"] = [task for task in DEFAULT_MODELS if dataset.events(task)]
-    wanted = model_names or [
-        model
-        for task, model in DEFAULT_MODELS.items()
-        if dataset.events(task) and (not only_due or _is_due(task, dataset, models, settings))
-    ]
-    for model_name in wanted:
-        report["decisions"].append(
-            {"model": model_name} | _try(model_name, dataset, models, settings, started)
+    """With no models named, it tries each task's default."""
+    models, started = ModelStore(settings.models), clock.now()
+    with reported(models, "trainer"):
+        archive = open_archive(settings)
+        report, cutoffs, failures = asyncio.run(
+            _archive_and_erase(settings, archive, models, started)
         )
+        pruned = [version for task in DEFAULT_MODELS for version in models.prune(task, started)]
+        report |= {"pruned": pruned, "tasks": [], "decisions": []}
+        if find_spec("torch") is None:
+            report["note"] = "nothing is trained without torch (the `train` extra)"
+        else:
+            dataset = read_training_set(archive, cutoffs, settings.train_events)
+            report["tasks"] = dataset.tasks()
+            for model_name in model_names or _default_models(dataset, models, settings, only_due):
+                decision = _try(model_name, dataset, models, settings, started)
+                report["decisions"].append({"model": model_name} | decision)
+        # Only now, so that a damaged bundle cannot stop the training of its replacement.
+        if left := [f"{v} ({why})" for v, why in failures.items() if v not in pruned]:
+            raise WherenextError(
+                f"deleted users may still be in {'; '.join(left)}. Make another bundle live, "
+                "and delete each of these from the model store"
+            )
     return report
+
+
+async def _archive_and_erase(
+    settings: Settings, archive: Archive, models: ModelStore, started: int
+) -> tuple[dict[str, Any], ErasureCutoffs, dict[str, str]]:
+    async with aclosing(open_log(settings)) as log:
+        report = await archive_once(settings, log)
+        cutoffs = ErasureCutoffs(archive.deletions(), settings.expired_through(started))
+        erased = await erase(archive, models, log, cutoffs)
+    return report | {"erased_events": erased.events}, cutoffs, erased.failures
+
+
+def _default_models(
+    dataset: Dataset, models: ModelStore, settings: Settings, only_due: bool
+) -> list[str]:
+    return [
+        DEFAULT_MODELS[task]
+        for task in dataset.tasks()
+        if not only_due or _is_due(task, dataset, models, settings)
+    ]
 
 
 def _try(
@@ -79,7 +89,7 @@ def _is_due(task: TaskName, dataset: Dataset, models: ModelStore, settings: Sett
     tries = [d for d in models.decisions(task) if d.action in ("won", "held back")]
     if not tries:
         return True
-    last, by_user = tries[-1].figures, dataset.events(task)
+    last, by_user = tries[-1].figures, dataset.events(KIND_OF_TASK[task])
     later = sum(e.time > last["newest_event_micros"] for events in by_user.values() for e in events)
     fresh = max(later, count_events(by_user) - last["events"])  # a backfill adds older ones
     has_rested = clock.now() - tries[-1].time_micros >= settings.train_every_hours * clock.HOUR / 2

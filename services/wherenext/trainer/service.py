@@ -9,12 +9,12 @@ import logging
 import os
 import time
 from collections.abc import Callable
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import Any
 
 from wherenext.common import clock
 from wherenext.registry.bundle import DEFAULT_MODELS
-from wherenext.registry.model_store import ModelStore
+from wherenext.registry.model_store import LAST_RUN, ModelStore
 from wherenext.settings import Settings
 from wherenext.storage.backends import open_log
 from wherenext.trainer.archiver.job import archive_once
@@ -22,7 +22,6 @@ from wherenext.trainer.run import run_once
 
 logger = logging.getLogger(__name__)
 _SOON_SECONDS = 15 * 60
-_LAST_RUN = "last-run.json"
 
 
 def run_archiver(settings: Settings) -> dict[str, Any]:
@@ -49,16 +48,14 @@ def keep_training(settings: Settings) -> None:
     models, interval = ModelStore(settings.models), settings.train_every_hours * 3600
 
     def step() -> float:
-        with suppress(FileNotFoundError):
-            last = json.loads(models.folder.read(_LAST_RUN))
+        if last := models.report(LAST_RUN):
             pause = min(interval, _SOON_SECONDS) if last["lacks_a_model"] else interval
             if (left := last["time_micros"] / clock.SECOND + pause - time.time()) > 0:
                 return float(left)
         started, report = clock.now(), run_once(settings, only_due=True)
         has_model = {task: bool(models.deployment(task).live) for task in DEFAULT_MODELS}
         lacks = not all(has_model[task] for task in report["tasks"]) or not report["tasks"]
-        last = {"format_version": 1, "time_micros": started, "lacks_a_model": lacks, **report}
-        models.folder.write(_LAST_RUN, json.dumps(last, indent=2).encode())
+        models.write_report(LAST_RUN, {"time_micros": started, "lacks_a_model": lacks, **report})
         print(json.dumps(report), flush=True)
         return 0
 

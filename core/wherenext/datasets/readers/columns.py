@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
+from wherenext.domain.place_fields import PLACE_COLUMNS, PLACE_FIELDS
 from wherenext.errors import InvalidInput
 
 # Each field's usual names, in order of preference, without case, spaces or punctuation.
@@ -17,10 +18,11 @@ _NAMES = {
     "update_time": "updatetime updatedat",
     "latitude": "latitude lat locationlatitude locationlat",
     "longitude": "longitude lon lng long locationlongitude locationlon locationlng",
-    "name": "name placename venuename title",
-    "category": "category venuecategory placecategory categoryname amenity shop tourism leisure",
-    "private": "private isprivate",
-    "hidden": "hidden ishidden",
+    **{
+        field.name: f"{field.name.replace('_', '')} {field.aliases}"
+        for field in PLACE_FIELDS
+        if field.name in PLACE_COLUMNS
+    },
     "query": "query text querytext searchterm searchquery",
     "destination_latitude": "destinationlatitude routedestinationlatitude",
     "destination_longitude": "destinationlongitude routedestinationlongitude",

@@ -11,6 +11,7 @@ from wherenext.common import clock
 from wherenext.datasets.readers.columns import Row
 from wherenext.datasets.readers.values import is_null, parse_degrees, parse_flag, parse_time
 from wherenext.domain import validation
+from wherenext.domain.place_fields import PLACE_FIELDS
 from wherenext.v1.resources_pb2 import CheckIn, Location, Place, Query, Route, WeatherObservation
 
 
@@ -51,15 +52,14 @@ class Converter:
     def _places(self, row: Row) -> Place:
         # Dated when the file was saved, so that loading it again undoes no later update.
         dated = not is_null(row.get("update_time", ""))
-        place = Place(
-            place_id=row["place_id"],
-            name=row.get("name", ""),
-            category=row.get("category", ""),
-            location=_location(row),
-            private=parse_flag("private", row.get("private", "")),
-            hidden=parse_flag("hidden", row.get("hidden", "")),
-            update_time=self._time(row, "update_time") if dated else clock.timestamp(self._saved),
-        )
+        values: dict[str, Any] = {"location": _location(row)}
+        for field in PLACE_FIELDS:
+            if field.type is str:
+                values[field.name] = row.get(field.name, "")
+            elif field.type is bool:
+                values[field.name] = parse_flag(field.name, row.get(field.name, ""))
+        time = self._time(row, "update_time") if dated else clock.timestamp(self._saved)
+        place = Place(place_id=row["place_id"], update_time=time, **values)
         validation.check_place(place, self._now)
         return place
 

@@ -18,6 +18,6 @@ class RecommendFallback(Network):
         here = context.here[:, None]
         # From the Earth's centre all places are equally far, which leaves their popularity.
         km = geo.chord_of_product((here @ choices.candidate_point.mT)[:, 0])
-        appeal = nearby_popularity(choices.candidate_vector[..., 0], km)
+        popularity = nearby_popularity(choices.candidate_vector[..., 0], km)
         penalty = travel_penalty(np.hstack([geo.chord_km(context.own_point, here), km]))
-        return top_by_counting(context, appeal, penalty, choices.allowed, k)
+        return top_by_counting(context, popularity, penalty, choices.allowed, k)

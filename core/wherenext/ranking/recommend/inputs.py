@@ -1,5 +1,6 @@
-"""The inputs of every place model. Training, evaluation and serving all build them here.
+"""The inputs of every Recommend model. Training, evaluation and serving all build them here.
 
+The fields' names are those of the ONNX inputs, so renaming one changes the format of bundles.
 wherenext.ranking.base names the shapes.
 """
 
@@ -18,12 +19,12 @@ A = TypeVar("A")  # a NumPy array or a torch tensor
 
 
 class PlaceFeatures(NamedTuple, Generic[A]):
-    """What a model turns into one vector a place, again whenever the place changes."""
+    """What a model turns into a vector for each place, again whenever the place changes."""
 
     place: A  # (P) in the model's vocabulary; 0 for a place newer than the model
     category: A  # (P) likewise
     point: A  # (P, 3)
-    people: A  # (P)
+    people: A  # (P) distinct visitors
 
 
 class RecommendContext(NamedTuple, Generic[A]):

@@ -1,4 +1,4 @@
-"""Runs a place model over the live catalogue."""
+"""Runs a Recommend model over the live catalogue."""
 
 from collections.abc import Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-"""What is asked of a place model, in the catalogue's rows."""
+"""What is asked of a Recommend model, in the catalogue's rows."""
 
 from dataclasses import dataclass
 
@@ -13,14 +13,14 @@ from wherenext.v1.state_pb2 import StoredWindow
 
 
 def place_history(window: StoredWindow, catalogue: Catalogue, until: int | None) -> History:
-    """Leaves out visits to unpublished places, and claims to places that are not public."""
+    """Leaves out visits to unpublished places, and unverified ones to non-public places."""
     row_of = catalogue.rows.get
 
-    def claimed_row(subject: str) -> int:
+    def unverified_row(subject: str) -> int:
         row = row_of(unverified.place_id_of(subject), 0)
         return row if catalogue.public[row] else 0
 
-    rows = [row_of(subject) or claimed_row(subject) for subject in window.subjects[:]]
+    rows = [row_of(subject) or unverified_row(subject) for subject in window.subjects[:]]
     return History.of_window(window, rows, until)
 
 

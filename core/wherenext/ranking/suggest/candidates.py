@@ -14,22 +14,22 @@ _TYPICAL_KM = 2.0  # for a phrase that names no place
 
 
 class SuggestCandidates:
-    """Every match or, of very many, those that appeal most from the user's spot."""
+    """Every match or, if there are very many, the most popular near the user."""
 
     def __init__(self, phrases: PhraseCatalogue) -> None:
         self._phrases = phrases
         self._pools: CandidateCache[tuple[Ints, Ints]] = CandidateCache(phrases)
         self._nearby: CandidateCache[tuple[Ints, Ints]] = CandidateCache(
-            phrases, most=1024
+            phrases, size=1024
         )  # for a whole area
 
-    def matching(self, prefix: str, forgiving: bool, here: Floats) -> tuple[Ints, Ints]:
+    def matching(self, prefix: str, with_typos: bool, here: Floats) -> tuple[Ints, Ints]:
         """Rows, ascending, and each one's kind of match."""
-        rows, kinds = self._phrases.matches(prefix, forgiving)
+        rows, kinds = self._phrases.matches(prefix, with_typos)
         if len(rows) <= POOL_SIZE:
             return rows, kinds
 
-        phrases, area = self._phrases, self._phrases.areas.around(here)
+        phrases, area = self._phrases, self._phrases.spatial_index.around(here)
 
         def narrowed(_: Floats) -> tuple[Ints, Ints]:
             kept = phrases.are_nearby(rows, here)
@@ -37,7 +37,7 @@ class SuggestCandidates:
             return (rows[kept], kinds[kept]) if is_enough else (rows, kinds)
 
         def best_nearby(centre: Floats) -> tuple[Ints, Ints]:
-            name = prefix, forgiving, id(area)
+            name = prefix, with_typos, id(area)
             some, their_kinds = self._nearby.get(name, np.zeros(3), area, narrowed)
             user_count, km = (
                 phrases.searcher_count[some] + phrases.visitor_count[some],
@@ -47,9 +47,9 @@ class SuggestCandidates:
             kept = np.sort(order.argpartition(min(POOL_SIZE, len(some)) - 1)[:POOL_SIZE])
             return some[kept].astype(np.int32), their_kinds[kept].astype(np.int8)
 
-        return self._pools.get((prefix, forgiving), here, area, best_nearby)
+        return self._pools.get((prefix, with_typos), here, area, best_nearby)
 
 
 def phrase_popularity(user_count: Array, km: Floats) -> Floats:
-    appeal: Floats = nearby_popularity(user_count, np.where(km < 0, _TYPICAL_KM, km))
-    return appeal
+    scores: Floats = nearby_popularity(user_count, np.where(km < 0, _TYPICAL_KM, km))
+    return scores

@@ -9,8 +9,8 @@ import numpy as np
 from cachetools import LRUCache
 
 from wherenext.common.arrays import Bools, Floats, Ints
-from wherenext.domain.distinct_users import MIN_USERS_TO_GO_PUBLIC
 from wherenext.domain.text import TOKENS, fold, match, tidy, tokens, word_starts
+from wherenext.domain.visibility import is_visible
 from wherenext.ranking.base import FAR_KM, Items
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.spatial_index import Area, SpatialIndex
@@ -22,7 +22,7 @@ _CACHED_PREFIXES, _CACHED_TEXTS = 20_000, 200_000
 
 
 class _Listing(NamedTuple):
-    """What one place adds to the book."""
+    """What one place adds to the phrases: the rows of its texts."""
 
     name: int = 0
     category: int = 0
@@ -30,32 +30,32 @@ class _Listing(NamedTuple):
 
 
 class PhraseCatalogue(Items):
-    """Public: the names and categories of public places, and what five people have searched for.
+    """Public: the names and categories of public places, and what enough users have searched for.
 
     Users' own queries get rows too, so that models can read them, but are never public.
     """
 
     _columns = (*Items._columns, "searcher_count", "visitor_count", "categories", "tokens")
-    _columns += ("is_placed",)
+    _columns += ("names_a_place",)
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__()
-        self.catalogue, self.areas = catalogue, SpatialIndex(catalogue)
+        self.catalogue, self.spatial_index = catalogue, SpatialIndex(catalogue)
         self.keys = [""]
-        self.searcher_count = np.zeros(1, np.int64)  # 0 until there are five
+        self.searcher_count = np.zeros(1, np.int64)  # 0 while the query is not public
         self.visitor_count = np.zeros(1, np.int64)  # summed over the places of that name
         self.categories = np.zeros(1, np.int64)  # the row of its category, if it has or is one
         self.tokens = np.zeros((1, TOKENS), np.int16)
-        self.is_placed = np.zeros(1, bool)  # a public place bears it
-        self.searched: dict[str, int] = {}  # people, by spelling
+        self.names_a_place = np.zeros(1, bool)  # it is the name of a public place
+        self.searched: dict[str, int] = {}  # public queries: distinct users, by spelling
         self._spellings: dict[int, set[str]] = defaultdict(set)
         self._listings: dict[int, _Listing] = {}
-        # For each field of a listing, the places that give a phrase that role.
+        # By phrase: the places that have it as their name, their category, or their hidden name.
         self._roles: list[dict[int, set[int]]] = [defaultdict(set) for _ in _Listing._fields]
         self._named, self._kinds, self._hidden = self._roles
         self._index = PrefixIndex()
         self._matches: LRUCache[str, Ints] = LRUCache(_CACHED_PREFIXES)
-        self._forgiven: LRUCache[str, Ints] = LRUCache(_CACHED_PREFIXES)
+        self._typo_matches: LRUCache[str, Ints] = LRUCache(_CACHED_PREFIXES)
         self._indexes: WeakKeyDictionary[Area, NearestPlaceIndex] = WeakKeyDictionary()
         self._rows_by_text: dict[str, int] = {}
         self._catalogue_revision = 0
@@ -73,14 +73,14 @@ class PhraseCatalogue(Items):
 
     def set_searcher_count(self, text: str, user_count: int) -> None:
         """`text` is a folded query or an exact spelling."""
-        if user_count >= MIN_USERS_TO_GO_PUBLIC:
+        if is_visible(user_count):
             self.searched[text] = user_count
             self._spellings[self.row(text)].add(text)
         elif self.searched.pop(text, None):
             self._spellings[self.row(text)].discard(text)
         else:
             return
-        self._review(self.row(text))
+        self._recompute(self.row(text))
 
     def follow_catalogue(self) -> None:
         catalogue = self.catalogue
@@ -95,14 +95,14 @@ class PhraseCatalogue(Items):
                 role[new].add(place)
             affected.update(before, after)
         for row in affected - {0}:
-            self._review(row)
+            self._recompute(row)
         self._catalogue_revision = catalogue.revision
 
-    def matches(self, prefix: str, forgiving: bool) -> Ints:
+    def matches(self, prefix: str, with_typos: bool) -> Ints:
         """Two lines: the public rows that match, ascending, and each one's kind of match."""
-        cache = self._forgiven if forgiving else self._matches
+        cache = self._typo_matches if with_typos else self._matches
         if (found := cache.get(prefix)) is None:
-            kinds = self._index.find(prefix, forgiving)
+            kinds = self._index.find(prefix, with_typos)
             found = np.array([list(kinds), list(kinds.values())], np.int64)
             found = found[:, found[0].argsort()]
             found = cache[prefix] = found[:, self.public[found[0]]].copy()
@@ -117,17 +117,17 @@ class PhraseCatalogue(Items):
         by_area = defaultdict(list)
         for index, point in enumerate(points):
             if point[0] or point[2]:
-                by_area[self.areas.around(point)].append(index)
+                by_area[self.spatial_index.around(point)].append(index)
         for area, indices in by_area.items():
-            otherwise = np.where(self.is_placed[rows], FAR_KM, UNKNOWN_KM)
+            otherwise = np.where(self.names_a_place[rows], FAR_KM, UNKNOWN_KM)
             km[indices] = self._index_of(area).nearest_km(rows, points[indices], otherwise)
         return km
 
     def are_nearby(self, rows: Ints, point: Floats) -> Bools:
         """Names of places in the point's area, and phrases that name no place."""
         is_local = np.zeros(len(self), bool)
-        is_local[self._index_of(self.areas.around(point)).names] = True
-        return is_local[rows] | ~self.is_placed[rows] | (not point.any())
+        is_local[self._index_of(self.spatial_index.around(point)).names] = True
+        return is_local[rows] | ~self.names_a_place[rows] | (not point.any())
 
     def nearest_place(self, row: int, point: Floats) -> int:
         """The catalogue's row, or 0. From an unknown point, the most popular place."""
@@ -136,15 +136,15 @@ class PhraseCatalogue(Items):
             return min(named or [0])
         is_known = point[0] or point[2]
         if is_known and (
-            place := self._index_of(self.areas.around(point)).nearest_place(row, point)
+            place := self._index_of(self.spatial_index.around(point)).nearest_place(row, point)
         ):
             return place
         places, catalogue = np.array(sorted(named)), self.catalogue
-        merit = catalogue.points[places] @ point if is_known else catalogue.visitor_count[places]
-        return int(places[merit.argmax()])
+        scores = catalogue.points[places] @ point if is_known else catalogue.visitor_count[places]
+        return int(places[scores.argmax()])
 
     def public_spelling(self, row: int) -> str | None:
-        """Of a category, or one that five people typed. None if it has only its folded form."""
+        """Of a category, or one that enough users typed. None if it has only its folded form."""
         if kinds := self._kinds.get(row):
             return tidy(self.catalogue.places[next(iter(kinds))].category)
         spellings = self._spellings.get(row, set()) - {self.keys[row]}
@@ -163,21 +163,25 @@ class PhraseCatalogue(Items):
             return _Listing(self.row(place.name), self.row(place.category))
         return _Listing(hidden_name=self.row(place.name)) if place.hidden else _Listing()
 
-    def _review(self, row: int) -> None:
+    def _recompute(self, row: int) -> None:
+        """Works out a phrase's counts, category and visibility again."""
         named, is_category = list(self._named.get(row, ())), bool(self._kinds.get(row))
         user_count = self.catalogue.visitor_count[named]
         self.searcher_count[row], self.visitor_count[row] = (
             self.searched.get(self.keys[row], 0),
             user_count.sum(),
         )
-        self.is_placed[row] = bool(named)
+        self.names_a_place[row] = bool(named)
         best_known = max(zip(user_count.tolist(), named, strict=True), default=(0, 0))[1]
         self.categories[row] = (
             row if is_category else self._listings.get(best_known, _Listing()).category
         )
-        # A hidden place's name goes for everyone, unless something public bears it too.
-        self.shown[row] = bool(named or is_category or not self._hidden.get(row))
-        public = bool(named or is_category or (self.searcher_count[row] and self.shown[row]))
+        # A hidden place's name is hidden too, unless something public bears the same name.
+        is_listed = bool(named or is_category)
+        is_hidden = bool(self._hidden.get(row)) and not is_listed
+        searchers = int(self.searcher_count[row])
+        self.shown[row] = is_visible(searchers, is_hidden=is_hidden, is_own=True)
+        public = is_listed or is_visible(searchers, is_hidden=is_hidden)
         if public != self.public[row]:
             self.public[row] = public
             self._index.add(self.keys[row], row)
@@ -185,8 +189,8 @@ class PhraseCatalogue(Items):
         self._touch(row)
 
     def _revise_matches(self, row: int) -> None:
-        """In place, because finding a short prefix again takes a pass over much of the book."""
-        self._forgiven.clear()
+        """Updates the cached matches: finding a short prefix again would scan many phrases."""
+        self._typo_matches.clear()
         starts = word_starts(self.keys[row]) if self._matches else ()
         for prefix in {start[:end] for start in starts for end in range(len(start) + 1)}:
             if (cached := self._matches.get(prefix)) is not None:

@@ -19,8 +19,8 @@ class SuggestFallback(Network):
         self, context: SuggestContext[Array], choices: SuggestChoices[Array], k: int
     ) -> tuple[Floats, Ints]:
         km = choices.choice_km.astype(np.float64)
-        appeal = phrase_popularity(
+        popularity = phrase_popularity(
             choices.candidate_vector[..., 0], km[:, context.own_row.shape[1] :]
         )
         penalty = travel_penalty(km) + choices.choice_penalty
-        return top_by_counting(context, appeal, penalty, choices.allowed, k)
+        return top_by_counting(context, popularity, penalty, choices.allowed, k)

@@ -1,6 +1,7 @@
-"""The inputs of every query model. Training, evaluation and serving all build them here.
+"""The inputs of every Suggest model. Training, evaluation and serving all build them here.
 
-wherenext.ranking.base names the shapes. A "visit" is a past query, as the shared head calls it.
+The fields' names are those of the ONNX inputs, so renaming one changes the format of bundles. In
+them a "visit" is a past query: both tasks feed one head. wherenext.ranking.base names the shapes.
 """
 
 import math
@@ -20,7 +21,7 @@ from wherenext.ranking.vocabulary import Vocabulary
 A = TypeVar("A")  # a NumPy array or a torch tensor
 
 SESSION_GAP = 30 * clock.MINUTE
-SESSIONS, SESSION_LENGTH = 12, 5  # what the recurrent levels read; the pointer sees all
+SESSIONS, SESSION_LENGTH = 12, 5  # what the GRUs read; the repeat head reads the whole window
 KIND_PENALTY = 100  # a kind of match outweighs any difference in a model's scores
 
 
@@ -33,7 +34,7 @@ class PhraseFeatures(NamedTuple, Generic[A]):
 
 
 class SuggestContext(NamedTuple, Generic[A]):
-    """As recommend.inputs.Context, where the names are the same."""
+    """As RecommendContext, where the names are the same."""
 
     hour: A
     timed: A

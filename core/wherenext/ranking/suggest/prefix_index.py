@@ -21,14 +21,14 @@ class PrefixIndex:
             whole, *later = word_starts(key)
             self._pending += (whole, row, START), *((text, row, LATER_WORD) for text in later)
 
-    def find(self, prefix: str, forgiving: bool) -> dict[int, int]:
+    def find(self, prefix: str, with_typos: bool) -> dict[int, int]:
         """Each matching row's best kind of match."""
-        self._starts.update(self._pending)  # for any prefix, so that warming a model sorts them
+        self._starts.update(self._pending)  # even for no prefix, so that a warm-up sorts them
         self._pending.clear()
         if not prefix:
             return dict.fromkeys(self._rows, START)
         found: dict[int, int] = {}
-        for meant in self._corrections(prefix) if forgiving else ():
+        for meant in self._corrections(prefix) if with_typos else ():
             found.update((row, TYPO) for _, row, _ in self._starting(meant))
         for _, row, kind in self._starting(prefix):
             found[row] = min(kind, found.get(row, kind))

@@ -1,4 +1,4 @@
-"""Runs a query model over the phrases that match each prefix."""
+"""Runs a Suggest model over the phrases that match each prefix."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -73,8 +73,8 @@ class SuggestRanker:
         phrases, prefix = self._phrases, request.prefix
         rows, kinds = self._candidates.matching(prefix, False, here)
         # Typos come last, so they matter only to a list that is not yet full.
-        forgiving = len(rows) < request.limit and len(prefix.rstrip()) >= TYPO_FROM
-        if forgiving:
+        with_typos = len(rows) < request.limit and len(prefix.rstrip()) >= TYPO_FROM
+        if with_typos:
             rows, kinds = self._candidates.matching(prefix, True, here)
         own = list(map(phrases.keys.__getitem__, request.history.rows.tolist()))
-        return rows, kinds, match_each(own, prefix, forgiving)
+        return rows, kinds, match_each(own, prefix, with_typos)

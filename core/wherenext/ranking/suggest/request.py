@@ -9,6 +9,6 @@ from wherenext.ranking.history import History
 class SuggestInput:
     history: History
     time: int
-    locations: bytes  # the request's, then each of the trail's events', packed
+    locations: bytes  # the request's, then each event's, as query_location packs them
     prefix: str = ""  # folded
     limit: int = 10

@@ -1,22 +1,9 @@
 """The event log: Kafka, or SQLite in embedded mode."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
-from enum import StrEnum
 from typing import NamedTuple, Protocol
 
-RECORD_FORMAT_VERSION = 1
-
-
-class Topic(StrEnum):
-    EVENTS = "events"
-    PLACES = "places"
-    WEATHER = "weather"
-    DELETIONS = "deletions"
-    SERVED = "served"
-    DEAD_LETTERS = "dead-letters"
-
-
-INPUT_TOPICS = (Topic.EVENTS, Topic.PLACES, Topic.WEATHER, Topic.DELETIONS)
+from wherenext.domain.kinds import Topic
 
 
 class ProducedRecord(NamedTuple):
@@ -47,7 +34,7 @@ class Log(Protocol):
         """How long the log keeps an event that no one has archived, in microseconds."""
 
     async def expire(self, archived: Mapping[Topic, Mapping[int, int]], before: int) -> None:
-        """Lets go of records logged before a time, up to each partition's archived offset."""
+        """Deletes records logged before a time, up to each partition's archived offset."""
 
     async def backlog(self) -> int:
         """How many records the feature service has yet to apply."""

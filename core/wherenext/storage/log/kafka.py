@@ -13,12 +13,14 @@ from kafka.errors import (
     CoordinatorLoadInProgressError,
     CoordinatorNotAvailableError,
     KafkaError,
+    LeaderNotAvailableError,
     NotCoordinatorError,
 )
 
+from wherenext.domain.kinds import INPUT_TOPICS, Topic
 from wherenext.errors import Unavailable
 from wherenext.settings import Settings
-from wherenext.storage.log import INPUT_TOPICS, ConsumedRecord, ProducedRecord, Topic
+from wherenext.storage.log import ConsumedRecord, ProducedRecord
 from wherenext.storage.log.kafka_config import (
     WAIT_SECONDS,
     client_options,
@@ -112,7 +114,7 @@ class KafkaLog:
         return await _in_thread(self._reading, self._progress)
 
     async def expire(self, archived: Mapping[Topic, Mapping[int, int]], before: int) -> None:
-        """The broker does."""
+        """Nothing to do: the broker expires records by itself."""
 
     async def aclose(self) -> None:
         for name in ("_producer", "_consumer", "_admin"):
@@ -158,7 +160,10 @@ class KafkaLog:
             if not (numbers := consumer.partitions_for_topic(name)):
                 raise Unavailable(f"Kafka has no topic {name}: run `wherenext topics`")
             partitions += [TopicPartition(name, number) for number in numbers]
-        firsts, ends = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
+        try:
+            firsts, ends = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
+        except KeyError:  # how kafka-python fails while only some partitions have a leader
+            raise LeaderNotAvailableError from None
         return {partition: range(firsts[partition], ends[partition]) for partition in partitions}
 
     def _retention(self) -> float:
@@ -182,7 +187,7 @@ class KafkaLog:
         ):
             polled = consumer.poll(WAIT_SECONDS * 1000, max_records=limit - len(records))
             if not polled and not records:
-                consumer.end_offsets(partitions)  # raises if the silence is an outage
+                self._spans(topic)  # raises if the silence is an outage
             records += (
                 ConsumedRecord(topic, r.partition, r.offset, r.timestamp * 1000, r.value or b"")
                 for batch in polled.values()

@@ -3,8 +3,8 @@
 import ssl
 from typing import Any
 
+from wherenext.domain.kinds import Topic
 from wherenext.settings import Settings
-from wherenext.storage.log import Topic
 
 WAIT_SECONDS = 10
 

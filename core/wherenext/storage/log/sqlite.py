@@ -2,32 +2,36 @@
 
 import asyncio
 import math
+import sqlite3
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from wherenext.common import clock
-from wherenext.process.lifecycle import when_available
-from wherenext.storage.log import INPUT_TOPICS, ConsumedRecord, ProducedRecord, Topic
+from wherenext.common.formats import Format
+from wherenext.domain.kinds import INPUT_TOPICS, Topic
+from wherenext.storage.log import ConsumedRecord, ProducedRecord
 from wherenext.storage.sqlite import Database
 
-FORMAT_VERSION = 1
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS log (
-    position INTEGER PRIMARY KEY AUTOINCREMENT, topic TEXT, time INTEGER, key BLOB, value BLOB
-);
-CREATE TABLE IF NOT EXISTS applied (one INTEGER PRIMARY KEY, position INTEGER);
-INSERT OR IGNORE INTO applied VALUES (1, 0)
-"""
+LOG_FILE_FORMAT: Format[sqlite3.Connection] = Format("the SQLite log", migrations=())
+_SCHEMA = (
+    "CREATE TABLE log (position INTEGER PRIMARY KEY AUTOINCREMENT,"
+    " topic TEXT, time INTEGER, key BLOB, value BLOB)",
+    "CREATE TABLE applied (one INTEGER PRIMARY KEY, position INTEGER)",
+    "INSERT INTO applied VALUES (1, 0)",
+)
 _IS_INPUT = f"topic IN {tuple(map(str, INPUT_TOPICS))}"
 _UNAPPLIED = f"FROM log WHERE position > (SELECT position FROM applied) AND {_IS_INPUT}"
 _BATCH = 1000
 
+# Takes records, and a function that commits them.
+Process = Callable[[Sequence[ConsumedRecord], Callable[[], Awaitable[None]]], Awaitable[None]]
+
 
 class SqliteLog:
     def __init__(self, path: Path) -> None:
-        self._database = Database(path, _SCHEMA, FORMAT_VERSION)
+        self._database = Database(path, _SCHEMA, LOG_FILE_FORMAT)
         self._appended = asyncio.Event()
 
     async def append(self, messages: Sequence[ProducedRecord]) -> None:
@@ -63,13 +67,12 @@ class SqliteLog:
     async def backlog(self) -> int:
         return int(self._database.reader.execute(f"SELECT count(*) {_UNAPPLIED}").fetchone()[0])
 
-    async def feed(self, apply: Callable[[Sequence[ConsumedRecord]], Awaitable[None]]) -> None:
-        """Runs until cancelled. A batch counts as applied only after `apply` returns."""
+    async def feed(self, process: Process) -> None:
+        """Hands over the records that are not yet committed, until it is cancelled."""
         while True:
             self._appended.clear()
-            if batch := self._select(_UNAPPLIED, _BATCH):
-                await apply(batch)
-                await when_available(partial(self._mark_applied, batch[-1].offset))
+            if records := self._select(_UNAPPLIED, _BATCH):
+                await process(records, partial(self._mark_applied, records[-1].offset))
             else:
                 with suppress(TimeoutError):  # the trainer appends from another process
                     await asyncio.wait_for(self._appended.wait(), 1)

@@ -8,9 +8,9 @@ from kafka import KafkaAdminClient
 from kafka.admin import ConfigFilterType, ConfigResource
 from kafka.errors import KafkaError
 
+from wherenext.domain.kinds import Topic
 from wherenext.errors import Unavailable
 from wherenext.settings import Settings
-from wherenext.storage.log import Topic
 from wherenext.storage.log.kafka_config import client_options, topic_name
 
 # These hold people's movements, and expire. The rest are small, and are needed whole for a

@@ -1,6 +1,6 @@
 """The key-value store: Valkey, or SQLite in embedded mode."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 
@@ -8,7 +8,11 @@ class Write(NamedTuple):
     key: bytes
     expected: bytes | None  # what the writer read; None for an absent key
     value: bytes
-    publish_change: bool = False  # lists the key among the changes
+    publish_change: bool = False  # lists the key in `changes`, which scoring follows
+
+
+# Takes a key and the value that was read, and gives the write to make.
+Update = Callable[[bytes, bytes | None], Write]
 
 
 class Change(NamedTuple):
@@ -33,9 +37,9 @@ class Store(Protocol):
         """Makes each write whose key still holds `expected`, and says which were made."""
 
     async def changes(self, after: int, limit: int) -> list[Change]:
-        """The announced keys, each once, in the order of their latest announcement."""
+        """The keys written with `publish_change`, each once, in the order of their last write."""
 
     async def checkpoints(self, one_per_server: bool = False) -> list[Checkpoint]:
-        """See wherenext.storage.store.checkpoints. None for a store that cannot lose a write."""
+        """See the checkpoints module. Empty for a store that cannot lose a write."""
 
     async def aclose(self) -> None: ...

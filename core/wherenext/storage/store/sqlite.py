@@ -4,14 +4,15 @@ import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
 
+from wherenext.common.formats import Format
 from wherenext.storage.sqlite import Database
 from wherenext.storage.store import Change, Checkpoint, Write
 
-FORMAT_VERSION = 1
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS state (key BLOB PRIMARY KEY, value BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS changes (position INTEGER PRIMARY KEY AUTOINCREMENT, key BLOB UNIQUE)
-"""
+STORE_FILE_FORMAT: Format[sqlite3.Connection] = Format("the SQLite store", migrations=())
+_SCHEMA = (
+    "CREATE TABLE state (key BLOB PRIMARY KEY, value BLOB NOT NULL)",
+    "CREATE TABLE changes (position INTEGER PRIMARY KEY AUTOINCREMENT, key BLOB UNIQUE)",
+)
 
 
 def _read(connection: sqlite3.Connection, keys: Sequence[bytes]) -> list[bytes | None]:
@@ -27,7 +28,7 @@ def _read(connection: sqlite3.Connection, keys: Sequence[bytes]) -> list[bytes |
 
 class SqliteStore:
     def __init__(self, path: Path) -> None:
-        self._database = Database(path, _SCHEMA, FORMAT_VERSION)
+        self._database = Database(path, _SCHEMA, STORE_FILE_FORMAT)
 
     async def read(self, keys: Sequence[bytes]) -> list[bytes | None]:
         return _read(self._database.reader, keys)

@@ -21,7 +21,8 @@ _WRITES_PER_CALL = 500  # a script blocks every reader while it runs
 _REPLY_SECONDS = 5
 _SLOTS, _SLOTS_PER_CHECKPOINT = 16384, 256
 
-# KEYS: one a write, then the list of changes if any is announced. ARGV: three a write.
+# KEYS: each write's key, then the list of changes if any write needs it.
+# ARGV, for each write: the SHA-1 of the expected value, the new value, and `publish_change`.
 # Positions are at least the time, so they keep rising even if the server comes back empty.
 _COMPARE_AND_SET = """
 local made, changes, position = {}, KEYS[#KEYS], nil
@@ -47,7 +48,7 @@ _CHECKPOINT = """
 return {redis.call('GET', KEYS[1]), redis.call('INFO', 'server'):match('run_id:(%w+)') or 'any'}
 """
 
-Call = tuple[list[bytes], list[bytes]]  # a script's KEYS and ARGV
+_ScriptCall = tuple[list[bytes], list[bytes]]  # a script's KEYS and ARGV
 
 
 class ValkeyStore:
@@ -114,14 +115,14 @@ class ValkeyStore:
             for key, (value, run_id) in zip(keys, replies, strict=True)
         ]
 
-    def _script_call(self, writes: list[Write]) -> Call:
+    def _script_call(self, writes: list[Write]) -> _ScriptCall:
         keys, arguments = [self._prefix + write.key for write in writes], []
         for _, expected, value, publish_change in writes:
             digest = b"" if expected is None else hashlib.sha1(expected).hexdigest().encode()
             arguments += [digest, value, b"1" if publish_change else b"0"]
         return [*keys, self._changes] if any(w.publish_change for w in writes) else keys, arguments
 
-    async def _run(self, script: str, calls: list[Call]) -> list[Any]:
+    async def _run(self, script: str, calls: list[_ScriptCall]) -> list[Any]:
         """In one round trip. Both scripts are safe to repeat."""
 
         async def send(command: str, source: str) -> list[Any]:
@@ -151,7 +152,7 @@ def _spread_checkpoints() -> list[bytes]:
 
 async def _reply(call: Awaitable[Any]) -> Any:
     try:
-        async with asyncio.timeout(_REPLY_SECONDS):  # the client's own costs a task a command
+        async with asyncio.timeout(_REPLY_SECONDS):  # the client's timeout is slower
             return await call
     except (ValkeyError, ValkeyClusterException, OSError) as error:
         # Only its kind: the text of a pipeline's error quotes the command.

@@ -37,7 +37,7 @@ class Authenticator:
         scheme, _, token = authorization.partition(" ")
         if scheme.lower() != "bearer" or not 0 < len(token) <= _MAX_TOKEN_LENGTH:
             raise Unauthenticated("send a token or a service key as `Authorization: Bearer ...`")
-        # By digest, so that the time a comparison takes says nothing of a key.
+        # Compared by digest, so that the time it takes says nothing about a key.
         if (digest := _digest(token)) in self._keys:
             return None
         user, until = self._checked.get(digest, ("", 0))
@@ -95,7 +95,7 @@ class _SigningKeys:
         return self._keys[key_id]
 
     async def _fetch(self) -> None:
-        """While the provider is down, the last keys stand."""
+        """While the provider is down, the last keys are kept."""
         self._tried = time.monotonic()
         try:
             async with aiohttp.request(

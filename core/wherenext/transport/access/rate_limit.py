@@ -10,7 +10,7 @@ BURST_SECONDS = 10
 
 
 class RateLimiter:
-    """A token bucket a user, kept as the time at which it will be full again."""
+    """A token bucket for each user, kept as the time at which it will be full again."""
 
     def __init__(self, calls_per_second: float) -> None:
         self._rate = calls_per_second

@@ -38,7 +38,7 @@ def evaluate(
     model_names: Sequence[str],
     part: int,
     seeds: Sequence[int],
-    singled_out: Ints,
+    listed: Ints,
     inspect: Callable[[str, Model], None] = lambda model_name, model: None,
 ) -> Evaluation:
     """A label's value is its mean over the seeds. `inspect` sees each trained model."""
@@ -55,7 +55,7 @@ def evaluate(
             model = train(task, spec, seed)
             seconds[model_name].append(time.monotonic() - started)
             for name, view in task.views(
-                TorchNetwork(model, best_device()), labels, singled_out
+                TorchNetwork(model, best_device()), labels, listed
             ).items():
                 if len(view.labels):
                     runs[name][model_name].append(view)

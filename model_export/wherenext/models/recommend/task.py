@@ -8,6 +8,7 @@ import torch
 
 from wherenext.common.arrays import Ints
 from wherenext.datasets.dataset import Dataset
+from wherenext.domain.kinds import TaskName
 from wherenext.models.data.timeline import Split
 from wherenext.models.networks.base import Model
 from wherenext.models.recommend import baselines as counting
@@ -24,7 +25,6 @@ from wherenext.ranking.recommend.inputs import place_features
 from wherenext.ranking.recommend.ranker import RecommendRanker
 from wherenext.ranking.recommend.request import Filters
 from wherenext.ranking.vocabulary import Vocabulary
-from wherenext.registry.bundle import TaskName
 
 _SCORES_AT_ONCE = 500_000
 _BASELINES: dict[str, type[Model]] = {
@@ -83,10 +83,10 @@ class RecommendTask:
         ranks[1::2] = self.ranks(network, labels[1::2], timed=False)
         return ranks
 
-    def views(self, network: Network, labels: Ints, singled_out: Ints) -> dict[str, View]:
+    def views(self, network: Network, labels: Ints, listed: Ints) -> dict[str, View]:
         timeline = self.timeline
         given, withheld = self.ranks(network, labels), self.ranks(network, labels, timed=False)
-        is_first, is_listed = timeline.first_ever[labels], np.isin(labels, singled_out)
+        is_first, is_listed = timeline.first_ever[labels], np.isin(labels, listed)
         is_outside = (
             timeline.rows[label] not in timeline.history(label).visited() for label in labels
         )

@@ -25,7 +25,7 @@ class CheckInTimeline(Timeline):
         super().__init__(by_user, split)
         self.rows = np.array([known[event.subject] for event in self.events], np.int64)
         self.first_ever = self.first_by_user(self.rows)
-        self.was_public = self.users_before(self.rows) >= self.catalogue.min_visitors[self.rows]
+        self.was_public = self.catalogue.would_be_public(self.rows, self.users_before(self.rows))
         self.history = HistoryIndex(self, self.rows).before
         self._counted_until = -1
         self.count_users(until=0)

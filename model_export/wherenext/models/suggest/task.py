@@ -8,6 +8,7 @@ import torch
 
 from wherenext.common.arrays import Floats, Ints
 from wherenext.datasets.dataset import Dataset
+from wherenext.domain.kinds import TaskName
 from wherenext.models.data.timeline import Split
 from wherenext.models.networks.base import Model
 from wherenext.models.suggest import baselines
@@ -23,7 +24,6 @@ from wherenext.ranking.suggest.inputs import (
 )
 from wherenext.ranking.suggest.ranker import SuggestRanker
 from wherenext.ranking.vocabulary import Vocabulary
-from wherenext.registry.bundle import TaskName
 
 _BATCH = 64
 _PREFIX_LENGTHS = (0, 1, 3)
@@ -52,10 +52,16 @@ class SuggestTask:
 
     served_ranks = ranks
 
-    def views(self, network: Network, labels: Ints, singled_out: Ints) -> dict[str, View]:
+    def views(self, network: Network, labels: Ints, listed: Ints) -> dict[str, View]:
         ranks = self._ranks_as_typed(network, labels, _PREFIX_LENGTHS, _MAX_TYPED)
-        saved = {"keystrokes saved": self._keystrokes_saved(labels, ranks)}
-        return {f"prefix {n}": View(labels, ranks[n], {} if n else saved) for n in _PREFIX_LENGTHS}
+        saved, is_listed = self._keystrokes_saved(labels, ranks), np.isin(labels, listed)
+        return {
+            f"{name}prefix {n}": View(
+                labels[some], ranks[n, some], {} if n else {"keystrokes saved": saved[some]}
+            )
+            for name, some in (("", slice(None)), ("listed labels, ", is_listed))
+            for n in _PREFIX_LENGTHS
+        }
 
     def sample(self, network: Network, labels: Ints) -> Sample:
         timeline, phrases = self.timeline, self.timeline.phrases

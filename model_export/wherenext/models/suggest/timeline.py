@@ -3,8 +3,8 @@
 import numpy as np
 
 from wherenext.datasets.dataset import Dataset
-from wherenext.domain.distinct_users import MIN_USERS_TO_GO_PUBLIC
 from wherenext.domain.text import fold_prefix
+from wherenext.domain.visibility import is_visible
 from wherenext.errors import InvalidInput
 from wherenext.models.data.histories import HistoryIndex
 from wherenext.models.data.timeline import TRAIN, Split, Timeline
@@ -43,7 +43,7 @@ class QueryTimeline(Timeline):
         ]  # as a name or a category, since no one is counted yet
         self.count_users(until=0)
         is_listed |= phrases.visitor_count[self.rows] > 0
-        self.was_public = is_listed | (self.users_before(self.rows) >= MIN_USERS_TO_GO_PUBLIC)
+        self.was_public = is_listed | is_visible(self.users_before(self.rows))
         # Public phrases only: a bundle must not hold what one person typed.
         appeal = phrases.public * (phrases.searcher_count + phrases.visitor_count)
         rows = [

@@ -8,13 +8,13 @@ from pydantic import ValidationError
 
 from wherenext.common.arrays import Floats, Ints
 from wherenext.datasets.dataset import Dataset
+from wherenext.domain.kinds import TaskName
 from wherenext.errors import InvalidInput
 from wherenext.models.data.timeline import Split
 from wherenext.models.networks.base import Config, Model
 from wherenext.models.training.export import Sample
 from wherenext.models.training.loop import BatchSource
 from wherenext.ranking.vocabulary import Vocabulary
-from wherenext.registry.bundle import TaskName
 
 
 class View(NamedTuple):
@@ -41,7 +41,7 @@ class Task(Protocol):
     def served_ranks(self, network: Any, labels: Ints) -> Ints:
         """The mix of ways of asking by which a model is judged fit to serve."""
 
-    def views(self, network: Any, labels: Ints, singled_out: Ints) -> dict[str, View]: ...
+    def views(self, network: Any, labels: Ints, listed: Ints) -> dict[str, View]: ...
 
     def sample(self, network: Any, labels: Ints) -> Sample: ...
 

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from wherenext.domain.kinds import Topic
 from wherenext.errors import WherenextError
-from wherenext.storage.archive import SCHEMAS, Archive, Part, as_table
-from wherenext.storage.log import ConsumedRecord, Log, Topic
+from wherenext.storage.archive import Archive, Part
+from wherenext.storage.archive_tables import SCHEMAS, as_table
+from wherenext.storage.log import ConsumedRecord, Log
 from wherenext.storage.records import unpack
 
 logger = logging.getLogger(__name__)
@@ -26,7 +28,7 @@ class _Unwritten:
 async def archive_log(log: Log, archive: Archive) -> int:
     """Everything that the log holds when this starts. Returns the number of rows."""
     archive.begin()
-    # Deletions last, so that the archive never knows more of the events than of their deletion.
+    # Deletions last, so that any deletion of an archived event is archived in the same run.
     topics = sorted(SCHEMAS, key=lambda topic: topic == Topic.DELETIONS)
     return sum([await _archive_topic(log, archive, topic) for topic in topics])
 

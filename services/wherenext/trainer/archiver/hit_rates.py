@@ -9,10 +9,8 @@ import pyarrow as pa
 from pyarrow import compute
 
 from wherenext.common import clock
-from wherenext.domain import unverified
-from wherenext.domain.text import fold
+from wherenext.domain.kinds import KIND_OF_CODE, Topic
 from wherenext.storage.archive import Archive
-from wherenext.storage.log import Topic
 
 PERIOD = 7 * clock.DAY
 _LIST_LASTS = clock.DAY
@@ -21,27 +19,28 @@ _MAX_LISTS = 1_000_000
 
 def hit_rates(archive: Archive, now: int) -> list[dict[str, Any]]:
     """By task and version, over the last seven days."""
-    # By user and task: (time, 1, list) and (time, 0, event), so a list cannot claim its own moment.
-    timelines: dict[tuple[bytes, bool], set[tuple[int, int, Any]]] = defaultdict(set)
+    # By user and kind: (time, 1, list) and (time, 0, event). At equal times the event sorts
+    # first, so it does not count as following the list.
+    timelines: dict[tuple[bytes, int], set[tuple[int, int, Any]]] = defaultdict(set)
     since, lists = now - PERIOD, 0
     for table in _recent(archive, Topic.SERVED, since):
         for row in table.to_pylist():
             shown = row["version"], tuple(row["items"])
-            timelines[row["user_hash"], row["is_query"]].add((row["time"], 1, shown))
+            timelines[row["user_hash"], row["kind"]].add((row["time"], 1, shown))
         if (lists := lists + len(table)) >= _MAX_LISTS:
             break
     users = pa.array({user for user, _ in timelines}, pa.binary(16))
     for table in _recent(archive, Topic.EVENTS, since) if timelines else ():
         for row in table.filter(compute.is_in(table["user_hash"], users)).to_pylist():
-            subject = (fold if row["is_query"] else unverified.place_id_of)(row["subject"])
-            timelines[row["user_hash"], row["is_query"]].add((row["time"], 0, subject))
+            subject = KIND_OF_CODE[row["kind"]].subject.item_id(row["subject"])
+            timelines[row["user_hash"], row["kind"]].add((row["time"], 0, subject))
 
     followed: Counter[tuple[str, str]] = Counter()
     hits: Counter[tuple[str, str]] = Counter()
-    for (_, is_query), timeline in timelines.items():
+    for (_, code), timeline in timelines.items():
         for (served, is_list, shown), (time, then_list, subject) in pairwise(sorted(timeline)):
             if is_list and not then_list and time - served <= _LIST_LASTS:
-                key = "suggest" if is_query else "recommend", shown[0]
+                key = KIND_OF_CODE[code].task, shown[0]
                 followed[key] += 1
                 hits[key] += subject in shown[1]
     return [

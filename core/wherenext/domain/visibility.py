@@ -1,0 +1,46 @@
+"""Who may see a place or a phrase. Serving, GetUser, training and evaluation all ask here."""
+
+import math
+import re
+from functools import lru_cache
+from typing import Any
+
+from wherenext.v1.resources_pb2 import Place
+
+MIN_USERS_TO_GO_PUBLIC = 5
+
+_DWELLING = re.compile(
+    r"\b(homes?|residen\w+|apartments?|condos?|condominiums?|housing|dorms?|dormitor\w+"
+    r"|private|assisted living|(frat|fraternity|sorority) house|trailer park)\b|^(house|flat)s?$"
+)
+_TRADE = re.compile(r"\b(store|shop|goods|improvement|services?|funeral|decor|school)\b")
+
+
+def is_visible(
+    user_count: Any,
+    min_users: Any = MIN_USERS_TO_GO_PUBLIC,
+    *,
+    is_hidden: Any = False,
+    is_own: Any = False,
+) -> Any:
+    """The privacy rule, for one item or for arrays of them. By default the viewer is a stranger.
+
+    `user_count` distinct users have visited it or searched for it, and `min_users` must have
+    before strangers may see it. It `is_own` if the viewer has a verified check-in there, or has
+    made that query.
+    """
+    is_not_hidden = is_hidden ^ True  # `not`, in a form that also takes arrays
+    return is_not_hidden & (is_own | (user_count >= min_users))
+
+
+def min_visitors(place: Place) -> float:
+    """A place's `min_users`."""
+    if place.HasField("private"):
+        return math.inf if place.private else 0
+    return math.inf if is_home(place.category) else MIN_USERS_TO_GO_PUBLIC
+
+
+@lru_cache(maxsize=4096)
+def is_home(category: str) -> bool:
+    words = category.casefold().replace("_", " ").strip()
+    return bool(_DWELLING.search(words)) and not _TRADE.search(words)

@@ -1,0 +1,109 @@
+"""Each topic's items as a table, and back again. Times are microseconds."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pyarrow as pa
+
+from wherenext.common import clock
+from wherenext.domain import place_fields
+from wherenext.domain.kinds import KIND_OF_CODE, Topic
+from wherenext.domain.place_fields import PLACE_COLUMNS
+from wherenext.domain.places import update_time
+from wherenext.domain.window import Event
+from wherenext.storage.records import DecodedBatch
+from wherenext.v1.resources_pb2 import Location, Place, WeatherObservation
+
+_TYPES = {str: pa.string(), bool: pa.bool_(), float: pa.float64()}
+_USER, _TIME = ("user_hash", pa.binary(16)), ("time", pa.int64())
+_KIND = ("kind", pa.uint8())  # an EventKind's code
+SCHEMAS = {
+    Topic.EVENTS: pa.schema(
+        [
+            _USER,
+            _KIND,
+            # The fields of window.Event.
+            _TIME,
+            ("subject", pa.string()),
+            ("event_id", pa.string()),
+            ("location", pa.binary()),
+            ("clock_skew", pa.int64()),
+        ]
+    ),
+    Topic.PLACES: pa.schema(
+        [
+            _TIME,
+            ("place_id", pa.string()),
+            *((name, _TYPES[kind]) for name, kind in PLACE_COLUMNS.items()),
+        ]
+    ),
+    Topic.WEATHER: pa.schema(
+        [_TIME, ("latitude", pa.float64()), ("longitude", pa.float64()), ("condition", pa.string())]
+    ),
+    Topic.DELETIONS: pa.schema([_USER, _TIME]),
+    Topic.SERVED: pa.schema(
+        [_USER, _TIME, _KIND, ("version", pa.string()), ("items", pa.list_(pa.string()))]
+    ),
+}
+
+
+def as_table(topic: Topic, batch: DecodedBatch) -> pa.Table:
+    schema = SCHEMAS[topic]
+    columns = list(zip(*_as_rows(topic, batch), strict=True)) or [()] * len(schema)
+    return pa.table(
+        [pa.array(c, field.type) for c, field in zip(columns, schema, strict=True)], schema=schema
+    )
+
+
+def _as_rows(topic: Topic, batch: DecodedBatch) -> Iterable[tuple[Any, ...]]:
+    match topic:
+        case Topic.EVENTS:
+            for kind, by_user in batch.events.items():
+                for user, events in by_user.items():
+                    yield from ((user, kind.code, *event) for event in events)
+        case Topic.PLACES:
+            for place, received in batch.places:
+                yield update_time(place, received), place.place_id, *place_fields.to_row(place)
+        case Topic.WEATHER:
+            for seen in batch.weather:
+                at = seen.location
+                yield clock.micros(seen.event_time), at.latitude, at.longitude, seen.condition
+        case Topic.DELETIONS:
+            yield from batch.deletions.items()
+        case Topic.SERVED:
+            for shown in batch.served:
+                time, code = clock.micros(shown.serve_time), int(shown.is_query)
+                yield shown.user_hash, time, code, shown.version, list(shown.items)
+
+
+def as_batch(topic: Topic, table: pa.Table) -> DecodedBatch:
+    """The reverse of `as_table`, for the feature service's topics."""
+    batch = DecodedBatch()
+    for row in table.to_pylist():
+        match topic:
+            case Topic.EVENTS:
+                batch.events[KIND_OF_CODE[row["kind"]]][row["user_hash"]].append(as_event(row))
+            case Topic.PLACES:
+                batch.places.append((as_place(row), row["time"]))
+            case Topic.WEATHER:
+                batch.weather.append(as_observation(row))
+            case Topic.DELETIONS:
+                batch.add_deletion(row["user_hash"], row["time"])
+    return batch
+
+
+def as_event(row: dict[str, Any]) -> Event:
+    return Event._make(map(row.__getitem__, Event._fields))
+
+
+def as_place(row: dict[str, Any]) -> Place:
+    time = clock.timestamp(row["time"])
+    return place_fields.from_row(row, place_id=row["place_id"], update_time=time)
+
+
+def as_observation(row: dict[str, Any]) -> WeatherObservation:
+    return WeatherObservation(
+        event_time=clock.timestamp(row["time"]),
+        location=Location(latitude=row["latitude"], longitude=row["longitude"]),
+        condition=row["condition"],
+    )

@@ -1,0 +1,137 @@
+"""How a batch of requests is answered, whatever the task: read, route, rank, respond and log."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+from wherenext.common import clock
+from wherenext.domain.kinds import EventKind
+from wherenext.domain.window import parse_window, user_hash
+from wherenext.ranking.base import Network, Ranker, Ranking
+from wherenext.ranking.history import History
+from wherenext.ranking.vocabulary import Vocabulary
+from wherenext.registry.bundle import Bundle
+from wherenext.scoring.batcher import Batcher, Response
+from wherenext.scoring.impression_log import ImpressionLog
+from wherenext.scoring.requests import check_request
+from wherenext.scoring.routing import Router
+from wherenext.scoring.window_reader import WindowReader
+from wherenext.v1 import recommender_pb2 as api
+from wherenext.v1.state_pb2 import StoredWindow
+
+
+class _HasHistory(Protocol):
+    history: History
+
+
+Request = TypeVar("Request", bound=api.RecommendRequest | api.SuggestRequest)
+Input = TypeVar("Input", bound=_HasHistory)
+
+
+@dataclass(slots=True)
+class Call(Generic[Input]):
+    """One request on its way through the pipeline."""
+
+    position: int  # in its batch
+    user_hash: bytes
+    window: StoredWindow
+    input: Input
+
+
+class TaskAdapter(ABC, Generic[Request, Input, Response]):
+    """All that differs between Recommend and Suggest."""
+
+    kind: EventKind  # of the windows that it reads
+    request_type: type[Request]
+    fallback: Network
+
+    def refresh(self) -> bool:
+        """Runs before each batch. True if it has replaced a catalogue that its rankers hold."""
+        return False
+
+    @abstractmethod
+    def ranker(self, network: Network, vocabulary: Vocabulary) -> Ranker[Input]: ...
+
+    @abstractmethod
+    def input_of(self, request: Request, window: StoredWindow, now: int) -> Input: ...
+
+    def identify(self, call: Call[Input], bundle: Bundle) -> None:
+        """Tells a model who is asking, if it has learnt something about each user."""
+
+    @abstractmethod
+    def respond(self, calls: Sequence[Call[Input]], ranking: Ranking) -> list[Response]: ...
+
+    @abstractmethod
+    def item_ids(self, response: Response) -> Iterable[str]:
+        """What it lists, for the impression log."""
+
+
+class Pipeline(Generic[Request, Input, Response]):
+    def __init__(
+        self,
+        adapter: TaskAdapter[Request, Input, Response],
+        windows: WindowReader,
+        impressions: ImpressionLog,
+        device: str,
+    ) -> None:
+        self.task = adapter.kind.task
+        self._adapter, self._windows, self._impressions = adapter, windows, impressions
+        self._batcher = Batcher(self.task, self._run, device)
+        self.router = Router(
+            adapter.fallback,
+            adapter.ranker,
+            lambda: adapter.input_of(adapter.request_type(), parse_window(None), clock.now()),
+        )
+
+    async def answer(self, request: Request) -> Response:
+        """In a batch with whatever other requests are waiting."""
+        check_request(request)
+        return await self._batcher.submit(request)
+
+    async def answer_all(self, requests: Sequence[Request]) -> list[Response]:
+        """For requests that have been checked."""
+        responses: list[Response] = []
+        for start in range(0, len(requests), size := self._batcher.size):
+            responses += await self._batcher.answer(requests[start : start + size])
+            await asyncio.sleep(0)  # single requests need not wait for all of these
+        return responses
+
+    async def _run(self, requests: Sequence[Request]) -> list[Response]:
+        adapter, router = self._adapter, self.router
+
+        # Read. Nothing is awaited after this, so the catalogue and the models stay as they are.
+        users = [user_hash(request.user_id) for request in requests]
+        windows = await self._windows.read(adapter.kind, users)
+        if adapter.refresh():
+            router.renew_rankers()
+
+        # Route.
+        now, groups = clock.now(), defaultdict(list)
+        for position, (request, user, window) in enumerate(
+            zip(requests, users, windows, strict=True)
+        ):
+            call = Call(position, user, window, adapter.input_of(request, window, now))
+            variant = router.variant_for(user, call.input.history)
+            if variant.bundle:
+                adapter.identify(call, variant.bundle)
+            groups[variant].append(call)
+
+        # Rank and respond, with one run of each model.
+        by_position: dict[int, Response] = {}
+        for variant, calls in groups.items():
+            ranking = variant.ranker.rank([call.input for call in calls])
+            for call, response in zip(calls, adapter.respond(calls, ranking), strict=True):
+                response.source = api.SOURCE_MODEL if variant.bundle else api.SOURCE_FALLBACK
+                response.model_version = variant.version
+                by_position[call.position] = response
+        responses = [by_position[position] for position in range(len(requests))]
+
+        # Log.
+        for request, user, response in zip(requests, users, responses, strict=True):
+            if self._impressions.wants(user, request):
+                listed = adapter.item_ids(response)
+                self._impressions.note(user, adapter.kind, response.model_version, listed)
+        return responses

@@ -1,0 +1,1 @@
+"""Tests of installs, images and manifests."""

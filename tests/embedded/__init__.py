@@ -1,0 +1,1 @@
+"""Tests through the API of embedded mode, by package."""

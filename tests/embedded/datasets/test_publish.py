@@ -1,0 +1,34 @@
+import os
+
+from wherenext.datasets.folder import read_folder
+from wherenext.datasets.publish import load
+from wherenext.transport.grpc_client import remote_handler
+from wherenext.v1.resources_pb2 import Place
+
+
+async def test_loading_twice_changes_nothing_and_says_what_is_withheld(served, city):
+    async def snapshot():
+        return [
+            await served.call("GetUser", user_id="user-1"),
+            await served.recommend("stranger", limit=100),
+        ]
+
+    before = await snapshot()
+    counts = await load(city, remote_handler(served.channel, "Publish"))
+    await served.settle()
+    assert await snapshot() == before
+    assert counts["places_withheld"] == sum(place.private for place in city.places) == 120
+
+
+PLACES = "place_id,name,latitude,longitude,private\np,Bar,40.5,-3.25,false\n"
+
+
+async def test_loading_a_folder_again_does_not_undo_a_later_update(empty, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    (folder / "places.csv").write_text(PLACES)
+    os.utime(folder / "places.csv", (1e9, 1e9))
+    for expected, update in ((1, []), (0, [Place(place_id="p", private=True)])):
+        await empty.publish(places=update)
+        await load(read_folder(folder), remote_handler(empty.channel, "Publish"))
+        await empty.settle()
+        assert len((await empty.recommend("stranger")).places) == expected

@@ -1,0 +1,131 @@
+"""Homes saved with version 1 of every format. They must keep opening whole.
+
+`home` has a generated city with its models, and `upkeep` what the jobs and a deletion leave.
+Never remake a fixture to pass these tests: add a migration, and a fixture for the new version.
+"""
+
+import json
+import sqlite3
+import zipfile
+from contextlib import aclosing, closing
+
+import pytest
+from google.protobuf.json_format import MessageToDict
+
+from tests.support.api import running_embedded
+from tests.support.builders import MADRID, at, check_in, ids, query
+from tests.support.programs import ROOT
+from wherenext.cli.export import everything_about
+from wherenext.domain.codec import STATE_FORMATS, parse_stored
+from wherenext.domain.window import user_hash
+from wherenext.registry.bundle import BUNDLE_FORMAT
+from wherenext.registry.deployment import DECISION_FORMAT
+from wherenext.registry.model_store import (
+    HIT_RATES,
+    JOB_REPORTS,
+    LAST_RUN,
+    REPORT_FORMATS,
+    ModelStore,
+)
+from wherenext.settings import Settings
+from wherenext.storage.archive import ARCHIVE_FORMAT, Archive
+from wherenext.storage.backends import open_log
+from wherenext.storage.dead_letters import replay_letters
+from wherenext.storage.log.sqlite import LOG_FILE_FORMAT
+from wherenext.storage.records import DEAD_LETTER_FORMAT, RECORD_FORMAT
+from wherenext.storage.store.sqlite import STORE_FILE_FORMAT
+from wherenext.trainer.erasure import ErasureCutoffs
+from wherenext.trainer.training_set import read_training_set
+from wherenext.v1.state_pb2 import StoredCheckpoint, StoredWeatherCalls
+
+FORMATS = [
+    *(*STATE_FORMATS.values(), RECORD_FORMAT, DEAD_LETTER_FORMAT, LOG_FILE_FORMAT),
+    *(STORE_FILE_FORMAT, ARCHIVE_FORMAT, BUNDLE_FORMAT, DECISION_FORMAT, *REPORT_FORMATS.values()),
+]
+
+
+@pytest.fixture(autouse=True, params=["this release", "a later release"])
+def _release(request, monkeypatch):
+    """The later one has raised every version, so everything is read through a migration."""
+    if request.param == "a later release":
+        for each in FORMATS:
+            monkeypatch.setattr(each, "migrations", [*each.migrations, lambda stored: stored])
+
+
+def unzipped(name, folder):
+    with zipfile.ZipFile(ROOT / "tests" / "fixtures" / name) as saved:
+        saved.extractall(folder)
+    return folder
+
+
+@pytest.fixture
+def home(tmp_path):
+    return unzipped("home-v1.zip", tmp_path)
+
+
+@pytest.fixture
+def upkeep(tmp_path):
+    return unzipped("upkeep-v1.zip", tmp_path)
+
+
+async def answers(api):
+    asked = {"request_time": at(-24 * 60), "location": MADRID, "limit": 2}
+    given = {}
+    for user in ("user-1", "user-2", "user-3"):
+        places = await api.recommend(user, **asked)
+        given[user] = {
+            "windows": {
+                name: events
+                for name, events in MessageToDict(await api.call("GetUser", user_id=user)).items()
+                if name != "places"
+            },
+            "places": [places.model_version, *ids(places)],
+            "suggestions": await api.suggest(user, **asked),
+        }
+    return given
+
+
+@pytest.mark.parametrize("replayed", [False, True], ids=["from the store", "from the log"])
+async def test_a_saved_home_gives_the_answers_that_it_gave(home, replayed):
+    if replayed:
+        (home / "store.sqlite").unlink()
+        with closing(sqlite3.connect(home / "log.sqlite")) as log, log:
+            log.execute("UPDATE applied SET position = 0")
+    async with running_embedded(home) as api:
+        await api.publish(check_ins=[check_in("user-3", "x")], queries=[query("user-3", "deleted")])
+        assert await answers(api) == json.loads((home / "answers.json").read_text())
+
+
+def test_a_saved_archive_gives_its_events(home):
+    archive = Archive(home / "archive")
+    dataset = read_training_set(archive, ErasureCutoffs(archive.deletions(), 0), 10**6)
+    archived = dataset.queries[user_hash("user-1").hex()]
+    windows = json.loads((home / "answers.json").read_text())["user-1"]["windows"]
+    assert [MessageToDict(event.as_query("user-1")) for event in archived] == windows["queries"]
+    assert len(dataset.check_ins) == 11 and dataset.places and len(dataset.weather) == 21 * 24
+
+
+async def test_saved_dead_letters_served_lists_and_reports_open(upkeep):
+    held = await everything_about("ada", settings := Settings(home=upkeep))
+    assert [letter["placeId"] for letter in held["log"]["dead-letters"]] == ["misplaced"]
+    assert [shown["items"] for shown in held["archive"]["served"]] == [["cafe"], ["tea", "cafe"]]
+    assert len(held["log"]["served"]) == 2
+    assert (await everything_about("bob", settings))["log"]["events"][-1]["crowdKeys"]
+    async with aclosing(open_log(settings)) as log:
+        assert await replay_letters(log) == (1, 0)
+    reports = {name: ModelStore(settings.models).report(name) for name in REPORT_FORMATS}
+    assert reports[HIT_RATES]["rates"] == [
+        {"task": "recommend", "version": "", "followed": 1, "hits": 1}
+    ]
+    assert reports[LAST_RUN]["erased_events"] == 1
+    assert [reports[name]["failed"] for name in JOB_REPORTS.values()] == [False, False]
+
+
+def test_a_saved_checkpoint_and_count_of_weather_calls_open(upkeep):
+    checkpoint = parse_stored(StoredCheckpoint, (upkeep / "checkpoint.bin").read_bytes())
+    calls = parse_stored(StoredWeatherCalls, (upkeep / "weather-calls.bin").read_bytes())
+    assert (checkpoint.run_id, dict(checkpoint.offsets), calls.cells) == (
+        "run",
+        {"events/0": 7},
+        [9],
+    )
