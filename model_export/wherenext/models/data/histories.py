@@ -19,7 +19,7 @@ class HistoryIndex:
         self._next[order[:-1][returns]] = order[1:][returns]
 
     def before(self, label: int) -> History:
-        """What `Trail.of_window` gives for a window of the events before the label."""
+        """What `History.of_window` gives for a window of the events before the label."""
         first = label - int(self._earlier[label])
         oldest = max(first, label - WINDOW_SIZE)
         reach = 4 * WINDOW_SIZE

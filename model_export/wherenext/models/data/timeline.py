@@ -55,7 +55,7 @@ class Timeline:
         return np.flatnonzero((self.parts == part) & (self.earlier > 0))
 
     def subsample(self, labels: Ints, least: int) -> Ints:
-        """An even sample: fewer where each label means scoring more items."""
+        """An even sample of at least `least`. It is smaller where there are more items to score."""
         most = max(min(_SCORES_TO_SPEND // len(self.items), _MAX_LABELS), least)
         return (
             labels[np.linspace(0, len(labels) - 1, most).astype(np.int64)]
@@ -64,7 +64,7 @@ class Timeline:
         )
 
     def most_active(self, subjects: Ints) -> Ints:
-        """Those of the training events, the most active first. Later events count for more."""
+        """The subjects of the training events, the most active first. Recent events weigh more."""
         training = np.flatnonzero(self.parts == TRAIN)
         lateness = self.times[training].argsort(stable=True).argsort() + 1.0
         activity = np.bincount(subjects[training], lateness)
@@ -72,7 +72,7 @@ class Timeline:
 
     @contextmanager
     def using_vocabulary(self, vocabulary: Vocabulary) -> Iterator[None]:
-        """Lets a model that was trained elsewhere be asked."""
+        """Numbers users and items as another model does, so that it can be evaluated here."""
         own, self.vocabulary = self.vocabulary, vocabulary
         try:
             yield
@@ -88,7 +88,7 @@ class Timeline:
         )
 
     def users_before(self, subjects: Ints) -> Ints:
-        """For each event, how many distinct people had had its subject by then."""
+        """For each event, how many distinct users had an earlier one with its subject."""
         order = np.lexsort((self.times, subjects))
         is_first = self.first_by_user(subjects)[order]
         so_far = is_first.cumsum() - is_first

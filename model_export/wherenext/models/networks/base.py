@@ -44,10 +44,10 @@ class Model(nn.Module):
         self.config = config
 
     def calibrate(self, timeline: Any) -> None:
-        """Takes what is counted, not learnt, from the training events."""
+        """Sets the buffers that are computed from the training events, and not learnt."""
 
     def encode(self, features: Any) -> Tensor:
-        """One vector an item: (P, d)."""
+        """One vector for each item: (P, d)."""
         raise NotImplementedError
 
     def forward(self, context: Any, choices: Any) -> Tensor:

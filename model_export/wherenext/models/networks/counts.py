@@ -16,11 +16,11 @@ from wherenext.ranking.suggest.inputs import SuggestChoices, SuggestContext
 
 AnyContext = RecommendContext[Tensor] | SuggestContext[Tensor]
 AnyChoices = RecommendChoices[Tensor] | SuggestChoices[Tensor]
-_FOLLOWERS = 32
+_SUCCESSORS = 32
 
 
 def popularity_and_number(user_count: Tensor, numbers: Tensor) -> Tensor:
-    spread = (numbers.double() * 0.6180339887 % 1).float()  # orders equals, and means nothing
+    spread = (numbers.double() * 0.6180339887 % 1).float()  # an arbitrary tie-break
     return torch.stack([user_count + spread / 2 + 0.01, numbers.float()], 1)
 
 
@@ -30,8 +30,8 @@ def column(choices: AnyChoices, index: int) -> Tensor:
     return torch.cat([own, choices.candidate_vector[..., index].expand(own.shape[0], -1)], 1)
 
 
-def tally(context: AnyContext, choices: AnyChoices, weights: Tensor) -> Tensor:
-    """Each own item's sum of its events' weights, then a trace of popularity: (B, S + C)."""
+def weighted_counts(context: AnyContext, choices: AnyChoices, weights: Tensor) -> Tensor:
+    """Each own item's sum of its events' weights, with popularity to break ties: (B, S + C)."""
     member = membership(context.visit_real, context.visit_slot, context.own_row.shape[1])
     user_count, own = column(choices, 0), (member @ weights[..., None])[..., 0]
     rest = torch.zeros_like(user_count[:, own.shape[1] :])
@@ -55,8 +55,8 @@ class TransitionCounts(torch.nn.Module):
 
     def __init__(self, count: int) -> None:
         super().__init__()
-        self.register_buffer("items", torch.zeros(count, _FOLLOWERS))
-        self.register_buffer("shares", torch.zeros(count, _FOLLOWERS))
+        self.register_buffer("items", torch.zeros(count, _SUCCESSORS))
+        self.register_buffer("shares", torch.zeros(count, _SUCCESSORS))
 
     def count(self, before: Ints, after: Ints) -> None:
         known = (before > 0) & (after > 0)
@@ -64,7 +64,7 @@ class TransitionCounts(torch.nn.Module):
         order = np.lexsort((-counts, first))
         first, then, counts = first[order], then[order], counts[order]
         rank = np.arange(len(first)) - first.searchsorted(first)
-        shares, kept = counts / np.bincount(first, counts)[first], rank < _FOLLOWERS
+        shares, kept = counts / np.bincount(first, counts)[first], rank < _SUCCESSORS
         self.items[first[kept], rank[kept]] = torch.from_numpy(then[kept]).to(self.items)
         self.shares[first[kept], rank[kept]] = torch.from_numpy(shares[kept]).to(self.shares)
 

@@ -12,9 +12,9 @@ from wherenext.models.networks.counts import (
     decayed_by_hour,
     popularity_and_number,
     ranks,
-    tally,
+    weighted_counts,
 )
-from wherenext.models.networks.layers import earlier, squared_km
+from wherenext.models.networks.layers import previous, squared_km
 from wherenext.models.recommend.timeline import CheckInTimeline
 from wherenext.ranking.base import nearby_popularity
 from wherenext.ranking.recommend.inputs import (
@@ -44,22 +44,22 @@ class PopularNearby(Counter):
     ) -> Tensor:
         points = context.own_point, choices.candidate_point
         km = torch.cat([squared_km(context.here[:, None], p)[:, 0] for p in points], 1).sqrt()
-        appeal: Tensor = nearby_popularity(column(choices, 0), km)
-        return appeal.log()
+        popularity: Tensor = nearby_popularity(column(choices, 0), km)
+        return popularity.log()
 
 
 class OwnCounts(Counter):
     def forward(
         self, context: RecommendContext[Tensor], choices: RecommendChoices[Tensor]
     ) -> Tensor:
-        return tally(context, choices, 1 - 1e-3 * ranks(context)).log()
+        return weighted_counts(context, choices, 1 - 1e-3 * ranks(context)).log()
 
 
 class DecayedCounts(Counter):
     def forward(
         self, context: RecommendContext[Tensor], choices: RecommendChoices[Tensor]
     ) -> Tensor:
-        return tally(context, choices, decayed_by_hour(context)).log()
+        return weighted_counts(context, choices, decayed_by_hour(context)).log()
 
 
 class Markov(Counter):
@@ -67,18 +67,18 @@ class Markov(Counter):
 
     def __init__(self, vocabulary: Vocabulary, config: Config) -> None:
         super().__init__(vocabulary, config)
-        self.followers = TransitionCounts(vocabulary.size("places"))
+        self.transitions = TransitionCounts(vocabulary.size("places"))
 
     def calibrate(self, timeline: CheckInTimeline) -> None:
         rows, labels = np.arange(len(timeline.catalogue)), timeline.labels(TRAIN)
         numbers = place_features(timeline.catalogue, timeline.vocabulary, rows).place[timeline.rows]
-        self.followers.count(numbers[labels - 1], numbers[labels])
+        self.transitions.count(numbers[labels - 1], numbers[labels])
 
     def forward(
         self, context: RecommendContext[Tensor], choices: RecommendChoices[Tensor]
     ) -> Tensor:
-        followed = (earlier(context.visit_slot + 1) == 1) & earlier(
+        followed = (previous(context.visit_slot + 1) == 1) & previous(
             context.visit_real.float()
         ).bool()
-        own = tally(context, choices, followed.float() + 0.02)
-        return torch.log(own + self.followers(choices))
+        own = weighted_counts(context, choices, followed.float() + 0.02)
+        return torch.log(own + self.transitions(choices))

@@ -1,4 +1,4 @@
-"""Turns check-ins into training batches for a place model."""
+"""Turns check-ins into training batches for a Recommend model."""
 
 import math
 
@@ -53,8 +53,8 @@ class RecommendBatches:
     def _requests(self, labels: Ints, random: np.random.Generator) -> list[RecommendInput]:
         """Half ask "where at that time"; the rest "from now on", after some time or none.
 
-        The wait is drawn without regard to the label, so it tells only what it would in serving:
-        that there has been no check-in yet.
+        The wait is drawn without regard to the label, so that it cannot leak the label's time. As
+        in serving, it says only that there has been no check-in since.
         """
         times = self._timeline.times
         waits = np.exp(random.uniform(*_LOG_WAIT_HOURS, len(labels))) * clock.HOUR

@@ -1,10 +1,11 @@
-"""The default place model: CARAN's context embedding and recency attention, made repeat-aware.
+"""The default Recommend model: CARAN's context embedding and recency attention, made repeat-aware.
 
-One head points at the user's own places, one ranks the catalogue, and one softmax spans both.
+One head scores the user's own places, one scores the candidates, and one softmax spans both.
 Equation numbers are the paper's; shapes are named in wherenext.ranking.base.
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from pydantic import Field
@@ -14,22 +15,24 @@ from torch.nn import functional as F
 from wherenext.domain.weather import CONDITIONS
 from wherenext.domain.window import WINDOW_SIZE
 from wherenext.models.networks.base import Config, Model
+from wherenext.models.networks.history_features import OWN_FEATURES
 from wherenext.models.networks.layers import (
     embedding,
+    feature_count,
+    grouped_matmul,
     id_dropout,
     log_km,
     mlp,
-    per_group,
     positional_encoding,
     squared_km,
 )
-from wherenext.models.networks.repeat_head import OWN_FACTS, HistoryEncoding, RepeatHead
+from wherenext.models.networks.repeat_head import HistoryEncoding, RepeatHead
 from wherenext.models.recommend.timeline import CheckInTimeline
 from wherenext.ranking.base import travel_penalty
 from wherenext.ranking.recommend.inputs import PlaceFeatures, RecommendChoices, RecommendContext
 from wherenext.ranking.vocabulary import Vocabulary
 
-_WAVES = 32
+_FREQUENCIES = 32
 
 
 class CaranConfig(Config):
@@ -50,12 +53,33 @@ class CaranConfig(Config):
     positions: bool = True
 
 
+class PopularityFeatures(NamedTuple):
+    """(P)"""
+
+    log_visitors: Tensor
+    is_unknown: Tensor  # to the model's vocabulary
+
+
+class WeatherFeatures(NamedTuple):
+    """(B, N)"""
+
+    is_same_weather: Tensor  # as the request's
+
+
+class GeoGates(NamedTuple):
+    """How much this user, now, cares about each term of a candidate's logit: (B, 1)."""
+
+    distance: Tensor
+    anchor_affinity: Tensor
+    explore_bias: Tensor
+
+
 class Caran(Model):
     config_type = CaranConfig
     ablations = ("weather=false", "positions=false", "weather=false,positions=false")
     sweeps = tuple(f"width={width}" for width in (16, 32, 48, 96))
-    waves: Tensor
-    order: Tensor
+    frequencies: Tensor
+    positions: Tensor
 
     def __init__(self, vocabulary: Vocabulary, config: CaranConfig) -> None:
         super().__init__(vocabulary, config)
@@ -65,101 +89,107 @@ class Caran(Model):
         self.category = embedding(vocabulary.size("categories"), d)
         self.week_hour, self.day_hour = embedding(168, d), embedding(24, d)
         self.weather = embedding(len(CONDITIONS), d)
-        self.popularity = mlp(2, 16, d)
-        # Plane waves from 2 to 100 km long let a vector say what part of town a place is in.
-        self.register_buffer(
-            "waves", (torch.randn(3, _WAVES) * torch.logspace(-1.2, 0.5, _WAVES)).double()
-        )
-        self.area = nn.Linear(2 * _WAVES, d, bias=False)
-        nn.init.normal_(self.area.weight, std=0.003)
-        self.register_buffer("order", positional_encoding(WINDOW_SIZE, e))
-        self.position = nn.Linear(e, e, bias=False)
-        nn.init.normal_(self.position.weight, std=0.01)
-        self.narrow = nn.Linear(d, e, bias=False)
-        self.repeat_head = RepeatHead(d, e, extra_facts=1, dropout=config.dropout)
-        self.wish, self.reach = nn.Linear(d, d), nn.Linear(d, 3)
-        self.pull = nn.Linear(OWN_FACTS, 1)
-        self.drop = nn.Dropout(config.dropout)
+        self.popularity_mlp = mlp(feature_count(PopularityFeatures), 16, d)
+        # Random Fourier features, 2 to 100 km long, let a vector say what part of town it is in.
+        frequencies = torch.randn(3, _FREQUENCIES) * torch.logspace(-1.2, 0.5, _FREQUENCIES)
+        self.register_buffer("frequencies", frequencies.double())
+        self.fourier_proj = nn.Linear(2 * _FREQUENCIES, d, bias=False)
+        nn.init.normal_(self.fourier_proj.weight, std=0.003)
+        self.register_buffer("positions", positional_encoding(WINDOW_SIZE, e))
+        self.position_proj = nn.Linear(e, e, bias=False)
+        nn.init.normal_(self.position_proj.weight, std=0.01)
+        self.context_proj = nn.Linear(d, e, bias=False)
+        self.repeat = RepeatHead(d, e, WeatherFeatures, config.dropout)
+        self.query_proj = nn.Linear(d, d)
+        self.geo_gates = nn.Linear(d, feature_count(GeoGates))
+        self.anchor_weight = nn.Linear(OWN_FEATURES, 1)
+        self.dropout = nn.Dropout(config.dropout)
 
     def calibrate(self, timeline: CheckInTimeline) -> None:
-        self.repeat_head.calibrate(timeline)
+        self.repeat.encoder.calibrate(timeline)
 
     def encode(self, features: PlaceFeatures[Tensor]) -> Tensor:
         place = id_dropout(features.place, self.config.id_dropout, self.training)
-        renown = torch.stack([features.people.log1p() / 2 - 1, (place == 0).float()], -1)
-        phase = torch.remainder(features.point @ self.waves, 2 * math.pi).float()
-        vectors: Tensor = self.drop(self.place(place)) + self.category(features.category)
-        vectors += self.popularity(renown) / 10 + self.area(
-            torch.cat([phase.sin(), phase.cos()], -1)
+        popularity = PopularityFeatures(
+            log_visitors=features.people.log1p() / 2 - 1, is_unknown=(place == 0).float()
         )
-        return vectors
+        phase = torch.remainder(features.point @ self.frequencies, 2 * math.pi).float()
+        fourier = torch.cat([phase.sin(), phase.cos()], -1)
+        x: Tensor = self.dropout(self.place(place)) + self.category(features.category)  # (P, d)
+        x += self.popularity_mlp(torch.stack(popularity, -1)) / 10 + self.fourier_proj(fourier)
+        return x
 
     def forward(
         self, context: RecommendContext[Tensor], choices: RecommendChoices[Tensor]
     ) -> Tensor:
-        own_squared = squared_km(context.here[:, None], context.own_point)[:, 0]  # (B, S)
-        past, request = self._read(context, choices, own_squared)
-        state = self.repeat_head.attend(past, request)  # (B, d)
-        wish = self.wish(self.drop(state)) + past.taste
-        own = self.repeat_head.score(past, state, wish, choices.own_vector)
-        own = own - travel_penalty(own_squared.sqrt())
-        return torch.cat([own, self._explore(context, choices, past, state, wish)], 1)
+        own_squared_km = _own_squared_km(context)  # (B, S)
+        history, request = self._embed(context, choices, own_squared_km)
+        state = self.repeat.attn(history, request)  # (B, d)
+        query = self.query_proj(self.dropout(state)) + history.pooled_history  # (B, d)
+        own = self.repeat.scorer(history, state, query, choices.own_vector)  # (B, S)
+        own = own - travel_penalty(own_squared_km.sqrt())
+        candidates = self._score_candidates(context, choices, history, state, query)  # (B, C)
+        return torch.cat([own, candidates], 1)
 
     def attention(
         self, context: RecommendContext[Tensor], choices: RecommendChoices[Tensor]
     ) -> Tensor:
-        own_squared = squared_km(context.here[:, None], context.own_point)[:, 0]
-        return self.repeat_head.attention(*self._read(context, choices, own_squared))
+        return self.repeat.attn.weights(*self._embed(context, choices, _own_squared_km(context)))
 
-    def _read(
-        self, c: RecommendContext[Tensor], choices: RecommendChoices[Tensor], own_squared: Tensor
+    def _embed(
+        self, c: RecommendContext[Tensor], choices: RecommendChoices[Tensor], own_squared_km: Tensor
     ) -> tuple[HistoryEncoding, Tensor]:
-        """Equations 5 to 7, for each visit and for the request."""
+        """Equations 5 to 7, for each visit and for the request (B, d)."""
         config = self.config
-        hours = self.week_hour.weight + self.day_hour.weight.repeat(7, 1)
-        skies = self.weather.weight * config.weather
+        hour_table = self.week_hour.weight + self.day_hour.weight.repeat(7, 1)  # (168, d)
+        weather_table = self.weather.weight * config.weather
         weather = id_dropout(c.weather, 0.1, self.training) * int(config.weather)
-        visit_context = (  # (B, N, e)
-            F.embedding(c.visit_hour.long(), self.narrow(hours))
-            + F.embedding(c.visit_weather, self.narrow(skies))
-            + self.position(self.order * config.positions)[: c.visit_hour.shape[1]]
+        visits = (  # (B, N, e)
+            F.embedding(c.visit_hour.long(), self.context_proj(hour_table))
+            + F.embedding(c.visit_weather, self.context_proj(weather_table))
+            + self.position_proj(self.positions * config.positions)[: c.visit_hour.shape[1]]
         )
-        same_weather = ((c.visit_weather == weather[:, None]) & (c.visit_weather > 0)).float()
-        past = self.repeat_head.describe(
-            c, choices.own_vector, own_squared, [same_weather], visit_context
-        )
-        user = self.drop(self.user(id_dropout(c.user, config.id_dropout, self.training)))
-        moment = F.embedding(c.hour.long(), hours) + F.embedding(weather, skies)
-        return past, past.request + user + moment
+        is_same_weather = (c.visit_weather == weather[:, None]) & (c.visit_weather > 0)
+        extra = WeatherFeatures(is_same_weather.float())
+        history = self.repeat.encoder(c, choices.own_vector, own_squared_km, extra, visits)
+        user = self.dropout(self.user(id_dropout(c.user, config.id_dropout, self.training)))
+        moment = F.embedding(c.hour.long(), hour_table) + F.embedding(weather, weather_table)
+        return history, history.request + user + moment
 
-    def _explore(
+    def _score_candidates(
         self,
         c: RecommendContext[Tensor],
         choices: RecommendChoices[Tensor],
-        past: HistoryEncoding,
+        history: HistoryEncoding,
         state: Tensor,
-        wish: Tensor,
+        query: Tensor,
     ) -> Tensor:
-        """Equation 11 for one query, with a distance decay that depends on it: (B, C)."""
-        count = self.config.anchors
-        anchors = F.pad(c.own_point, (0, 0, 0, count))[:, :count]
-        pull = F.softplus(self.pull(past.own_facts))[..., 0] * past.own_real
-        pull = F.pad(pull, (0, count))[:, None, :count]
-        squared, to_anchors = _squared_km_from(c.here, anchors, choices.candidate_point)
-        haunts = (pull @ to_anchors.reciprocal() + 1e-3).log()[:, 0]
-        decay, loyalty, curiosity = self.reach(state).chunk(3, 1)
+        """Equation 11 for one query, plus terms for distance whose weights depend on the state."""
+        # The anchors are the user's K latest places. Candidates that are near them score higher.
+        k, features = self.config.anchors, history.features
+        anchors = F.pad(c.own_point, (0, 0, 0, k))[:, :k]  # (B, K, 3)
+        weights = F.softplus(self.anchor_weight(features.own))[..., 0] * features.own_mask
+        weights = F.pad(weights, (0, k))[:, None, :k]  # (B, 1, K)
+        to_user, to_anchors = _squared_km_from(c.here, anchors, choices.candidate_point)
+        anchor_affinity = (weights @ to_anchors.reciprocal() + 1e-3).log()[:, 0]  # (B, C)
+        # The constants are where the gates start: distance repels, and returns are likelier.
+        gates = GeoGates(*self.geo_gates(state).chunk(feature_count(GeoGates), 1))
         logits: Tensor = (
-            per_group(wish[:, None], choices.candidate_vector)[:, 0]
-            + (decay - 1) * log_km(squared)
-            + (loyalty / 2 + 0.3) * haunts
-            + (3 * curiosity - 6)
-            - travel_penalty(squared.sqrt())
+            grouped_matmul(query[:, None], choices.candidate_vector)[:, 0]
+            + (gates.distance - 1) * log_km(to_user)
+            + (gates.anchor_affinity / 2 + 0.3) * anchor_affinity
+            + (3 * gates.explore_bias - 6)
+            - travel_penalty(to_user.sqrt())
         )
         return logits
 
 
+def _own_squared_km(context: RecommendContext[Tensor]) -> Tensor:
+    return squared_km(context.here[:, None], context.own_point)[:, 0]
+
+
 def _squared_km_from(here: Tensor, anchors: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:
-    """To each candidate from `here` (B, C) and, softened, from each anchor (B, K, C).
+    """Squared km to each candidate from `here` (B, C), and from each anchor (B, K, C).
 
     The model's largest tensors. Measuring from `here` makes float32 precise enough, and one
     product then gives |c|² - 2 a·c + |a|² for every anchor.
@@ -167,7 +197,7 @@ def _squared_km_from(here: Tensor, anchors: Tensor, candidates: Tensor) -> tuple
     offsets = candidates.float().transpose(1, 2) - here.float()[..., None]  # (B, 3, C)
     squared = offsets.new_ones(1, 3) @ (offsets * offsets)  # (B, 1, C)
     a = (anchors - here[:, None]).float()
-    own = (a * a).sum(2, keepdim=True)
-    # The softening grows with the rounding error, so that no sum comes out as 0 or less.
-    left = torch.cat([-2 * a, torch.ones_like(own), 0.05 + own * 1.0001], 2)
+    a_squared = (a * a).sum(2, keepdim=True)
+    # The caller divides by the result, so a margin that outgrows the rounding keeps it above 0.
+    left = torch.cat([-2 * a, torch.ones_like(a_squared), 0.05 + a_squared * 1.0001], 2)
     return squared[:, 0], left @ torch.cat([offsets, squared, torch.ones_like(squared)], 1)

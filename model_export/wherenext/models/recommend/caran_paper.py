@@ -17,7 +17,7 @@ from wherenext.models.networks.base import Config, Model
 from wherenext.models.networks.layers import (
     at_slots,
     embedding,
-    per_group,
+    grouped_matmul,
     positional_encoding,
     squared_km,
 )
@@ -27,7 +27,7 @@ from wherenext.ranking.base import REFUSED
 from wherenext.ranking.recommend.inputs import PlaceFeatures, RecommendChoices, RecommendContext
 from wherenext.ranking.vocabulary import Vocabulary
 
-_SPREAD = 0.3
+_INIT_STD = 0.3
 
 
 class PaperConfig(Config):
@@ -68,21 +68,21 @@ class CaranPaper(Model):
         *(f"width={width}" for width in (20, 40, 60, 80)),
         *(f"negatives={count}" for count in (1, 10, 20, 40)),
     )
-    order: Tensor
+    positions: Tensor
 
     def __init__(self, vocabulary: Vocabulary, config: PaperConfig) -> None:
         super().__init__(vocabulary, config)
         d = config.width
-        self.user = embedding(vocabulary.size("users"), d, _SPREAD)
-        self.place = embedding(vocabulary.size("places"), d, _SPREAD)
-        self.category = embedding(vocabulary.size("categories"), d, _SPREAD)
-        self.hour = embedding(168, d, _SPREAD)
-        self.weather = embedding(len(CONDITIONS), d, _SPREAD)
-        self.register_buffer("order", positional_encoding(WINDOW_SIZE, d))
+        self.user = embedding(vocabulary.size("users"), d, _INIT_STD)
+        self.place = embedding(vocabulary.size("places"), d, _INIT_STD)
+        self.category = embedding(vocabulary.size("categories"), d, _INIT_STD)
+        self.hour = embedding(168, d, _INIT_STD)
+        self.weather = embedding(len(CONDITIONS), d, _INIT_STD)
+        self.register_buffer("positions", positional_encoding(WINDOW_SIZE, d))
         self.visit_km, self.visit_hours, self.candidate_km = (Interval(d) for _ in range(3))
-        self.qkv = nn.Linear(d, 3 * d, bias=False)
+        self.qkv_proj = nn.Linear(d, 3 * d, bias=False)
         self.w_p = nn.Parameter(torch.zeros(WINDOW_SIZE))
-        self.drop = nn.Dropout(config.dropout)
+        self.dropout = nn.Dropout(config.dropout)
 
     def calibrate(self, timeline: CheckInTimeline) -> None:
         training = timeline.parts == TRAIN
@@ -115,7 +115,7 @@ class CaranPaper(Model):
         )
         vectors = choices.own_vector, choices.candidate_vector
         matches = torch.cat(
-            [per_group(recency / math.sqrt(d), each[..., :d]) for each in vectors], 2
+            [grouped_matmul(recency / math.sqrt(d), each[..., :d]) for each in vectors], 2
         )
         per_visit = (matches + at_slots(bias, c.visit_slot)).softmax(2)  # (B, N, S + C)
         w_p = torch.where(c.visit_real, self.w_p[: c.visit_real.shape[1]], REFUSED).softmax(1)
@@ -136,11 +136,12 @@ class CaranPaper(Model):
         logs = self(context, choices, weights)
         if self.config.loss == "cross-entropy":
             return F.nll_loss(logs, labels)
-        # Algorithm 1: distinct negatives, never the label, and even over the whole catalogue.
-        tickets = (torch.rand_like(logs) ** (-weights).exp() * choices.allowed).scatter(
+        # Algorithm 1: distinct negatives, uniform over the catalogue. The largest random keys are
+        # drawn, and a sampled candidate's key grows with the number of places that it stands for.
+        keys = (torch.rand_like(logs) ** (-weights).exp() * choices.allowed).scatter(
             1, labels[:, None], 0
         )
-        drawn, negatives = tickets.topk(min(self.config.negatives, logs.shape[1]))
+        drawn, negatives = keys.topk(min(self.config.negatives, logs.shape[1]))
         return printed_loss(logs - weights, labels, negatives, drawn > 0)
 
     def _attend(
@@ -153,14 +154,14 @@ class CaranPaper(Model):
             + at_slots(own, c.visit_slot)
             + self.hour(c.visit_hour.long())
             + self.weather(c.visit_weather) * config.weather
-            + self.order[: c.visit_slot.shape[1]] * config.positions
+            + self.positions[: c.visit_slot.shape[1]] * config.positions
         )
         points = at_slots(c.own_point, c.visit_slot)
         intervals = (  # (B, N, N), equations 1, 2 and 8
             self.visit_km(squared_km(points, points).sqrt())
             + self.visit_hours((c.visit_age[:, :, None] - c.visit_age[:, None]).abs())
         )
-        queries, keys, values = self.qkv(self.drop(embedded)).chunk(3, -1)
+        queries, keys, values = self.qkv_proj(self.dropout(embedded)).chunk(3, -1)
         scores = (queries @ keys.transpose(1, 2) + intervals) / math.sqrt(d)
         return torch.where(c.visit_real[:, None], scores, REFUSED).softmax(2), values  # equation 9
 

@@ -54,7 +54,7 @@ class RecommendTask:
     def ranks(
         self, network: Network, labels: Ints, timed: bool = True, exclude_visited: bool = False
     ) -> Ints:
-        """Every place is ranked. Popularity grows as it would live, never ahead of a question."""
+        """Every place is ranked. Popularity grows as it would live, never ahead of a request."""
         timeline, catalogue = self.timeline, self.timeline.catalogue
         ranker = RecommendRanker(
             network, timeline.vocabulary, catalogue, RecommendCandidates(catalogue, np.inf)

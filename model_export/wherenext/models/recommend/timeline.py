@@ -1,4 +1,4 @@
-"""Replays check-ins as the questions that serving would have been asked."""
+"""Replays check-ins as the requests that serving would have received."""
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class CheckInTimeline(Timeline):
         self.catalogue.count_visitors(self.rows[counted])
 
     def request(self, label: int, timed: bool) -> RecommendInput:
-        """Untimed, it is asked at the previous check-in: any later moment would hint at it."""
+        """Untimed, it is made at the previous check-in: a later time would hint at the label's."""
         time = int(self.times[label if timed else label - 1])
         user = self.vocabulary.user(self._user_hashes[self.users[label]])
         return RecommendInput(user, self.history(label), time, timed)

@@ -1,4 +1,4 @@
-"""What the query model is measured against."""
+"""What HCA-RNN is measured against."""
 
 import numpy as np
 import torch
@@ -12,9 +12,9 @@ from wherenext.models.networks.counts import (
     column,
     decayed_by_hour,
     popularity_and_number,
-    tally,
+    weighted_counts,
 )
-from wherenext.models.networks.layers import at_slots, per_group
+from wherenext.models.networks.layers import at_slots, grouped_matmul
 from wherenext.models.suggest.phrase_encoder import PhraseEncoderModel, RnnConfig, SuggestModel
 from wherenext.models.suggest.timeline import QueryTimeline
 from wherenext.ranking.suggest.inputs import (
@@ -40,7 +40,7 @@ class MostPopular(SuggestModel):
 
 class OwnHistory(MostPopular):
     def scores(self, context: SuggestContext[Tensor], choices: SuggestChoices[Tensor]) -> Tensor:
-        return tally(context, choices, decayed_by_hour(context)).log()
+        return weighted_counts(context, choices, decayed_by_hour(context)).log()
 
 
 class QueryTransitions(MostPopular):
@@ -48,15 +48,17 @@ class QueryTransitions(MostPopular):
 
     def __init__(self, vocabulary: Vocabulary, config: Config) -> None:
         super().__init__(vocabulary, config)
-        self.followers = TransitionCounts(vocabulary.size("phrases"))
+        self.transitions = TransitionCounts(vocabulary.size("phrases"))
 
     def calibrate(self, timeline: QueryTimeline) -> None:
         rows, labels = np.arange(len(timeline.phrases)), timeline.labels(TRAIN)
         numbers = phrase_features(timeline.phrases, timeline.vocabulary, rows).phrase[timeline.rows]
-        self.followers.count(numbers[labels - 1], numbers[labels])
+        self.transitions.count(numbers[labels - 1], numbers[labels])
 
     def scores(self, context: SuggestContext[Tensor], choices: SuggestChoices[Tensor]) -> Tensor:
-        return torch.log(self.followers(choices) + tally(context, choices, context.visit_age * 0))
+        return torch.log(
+            self.transitions(choices) + weighted_counts(context, choices, context.visit_age * 0)
+        )
 
 
 class FlatRnn(PhraseEncoderModel):
@@ -67,7 +69,7 @@ class FlatRnn(PhraseEncoderModel):
     def __init__(self, vocabulary: Vocabulary, config: RnnConfig) -> None:
         super().__init__(vocabulary, config)
         self.gru = nn.GRU(config.width, config.width, batch_first=True)
-        self.wish = nn.Linear(config.width, config.width)
+        self.query_proj = nn.Linear(config.width, config.width)
 
     def scores(self, context: SuggestContext[Tensor], choices: SuggestChoices[Tensor]) -> Tensor:
         oldest_first = torch.arange(_FLAT_STEPS - 1, -1, -1, device=context.idle.device)
@@ -75,6 +77,6 @@ class FlatRnn(PhraseEncoderModel):
             :, oldest_first
         ]
         steps = at_slots(F.pad(choices.own_vector, (0, 0, 1, 0)), slots)
-        wish = self.wish(self.gru(steps)[0][:, -1])[:, None]
+        query = self.query_proj(self.gru(steps)[0][:, -1])[:, None]
         vectors = choices.own_vector, choices.candidate_vector
-        return torch.cat([per_group(wish, each)[:, 0] for each in vectors], 1)
+        return torch.cat([grouped_matmul(query, each)[:, 0] for each in vectors], 1)

@@ -1,4 +1,6 @@
-"""What the query models share."""
+"""What the Suggest models share, above all the encoder of phrases."""
+
+from typing import NamedTuple
 
 import torch
 from pydantic import Field
@@ -6,7 +8,7 @@ from torch import Tensor, nn
 
 from wherenext.domain.text import TOKEN_BUCKETS
 from wherenext.models.networks.base import Config, Model
-from wherenext.models.networks.layers import embedding, id_dropout, mlp
+from wherenext.models.networks.layers import embedding, feature_count, id_dropout, mlp
 from wherenext.ranking.suggest.inputs import PhraseFeatures, SuggestChoices, SuggestContext
 from wherenext.ranking.vocabulary import Vocabulary
 
@@ -24,7 +26,17 @@ class RnnConfig(Config):
     id_dropout: float = Field(0.3, ge=0, le=1)
 
 
+class PopularityFeatures(NamedTuple):
+    """(P)"""
+
+    log_searchers: Tensor
+    log_visitors: Tensor
+    is_unknown: Tensor  # to the model's vocabulary
+
+
 class SuggestModel(Model):
+    """Its `scores` order the phrases within each kind of match."""
+
     def scores(self, context: SuggestContext[Tensor], choices: SuggestChoices[Tensor]) -> Tensor:
         raise NotImplementedError
 
@@ -41,16 +53,18 @@ class PhraseEncoderModel(SuggestModel):
         self.token = embedding(TOKEN_BUCKETS, d)
         self.phrase = embedding(vocabulary.size("phrases"), d)
         self.category = embedding(vocabulary.size("phrases"), d)
-        self.popularity = mlp(3, 16, d)
-        self.drop = nn.Dropout(config.dropout)
+        self.popularity_mlp = mlp(feature_count(PopularityFeatures), 16, d)
+        self.dropout = nn.Dropout(config.dropout)
 
     def encode(self, features: PhraseFeatures[Tensor]) -> Tensor:
         phrase = id_dropout(features.phrase, self.config.id_dropout, self.training)
-        real = (features.tokens > 0).float()
-        text = (real[:, None] @ self.token(features.tokens))[:, 0] / (real.sum(1, keepdim=True) + 1)
-        counts = features.searchers.log1p() / 2 - 1, features.visitors.log1p() / 2 - 1
-        renown = self.popularity(torch.stack([*counts, (phrase == 0).float()], 1)) / 10
-        vectors: Tensor = (
-            self.drop(self.phrase(phrase) + text) + self.category(features.category) + renown
+        mask = (features.tokens > 0).float()  # (P, TOKENS)
+        text = (mask[:, None] @ self.token(features.tokens))[:, 0] / (mask.sum(1, keepdim=True) + 1)
+        popularity = PopularityFeatures(
+            log_searchers=features.searchers.log1p() / 2 - 1,
+            log_visitors=features.visitors.log1p() / 2 - 1,
+            is_unknown=(phrase == 0).float(),
         )
-        return vectors
+        x: Tensor = self.dropout(self.phrase(phrase) + text) + self.category(features.category)
+        x += self.popularity_mlp(torch.stack(popularity, 1)) / 10
+        return x  # (P, d)

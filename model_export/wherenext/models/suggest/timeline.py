@@ -1,4 +1,4 @@
-"""Replays queries as the searches that serving would have been asked."""
+"""Replays queries as the requests that serving would have received."""
 
 import numpy as np
 
@@ -45,10 +45,10 @@ class QueryTimeline(Timeline):
         is_listed |= phrases.visitor_count[self.rows] > 0
         self.was_public = is_listed | is_visible(self.users_before(self.rows))
         # Public phrases only: a bundle must not hold what one person typed.
-        appeal = phrases.public * (phrases.searcher_count + phrases.visitor_count)
+        popularity = phrases.public * (phrases.searcher_count + phrases.visitor_count)
         rows = [
             *np.unique(phrases.categories),
-            *(-appeal).argsort(stable=True)[: np.count_nonzero(appeal)],
+            *(-popularity).argsort(stable=True)[: np.count_nonzero(popularity)],
         ]
         known = dict.fromkeys(phrases.keys[row] for row in rows if row)
         self.items, self.vocabulary = phrases, known_before.extended({"phrases": list(known)})

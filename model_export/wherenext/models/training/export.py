@@ -77,12 +77,12 @@ def _trace(module: nn.Module, arrays: Mapping[str, Any]) -> onnx.ModelProto:
             input_names=list(arrays),
             output_names=["output"],
             dynamic_shapes={"inputs": shapes},
-            opset_version=18,  # the CUDA provider trails the later ones
+            opset_version=18,  # the CUDA provider lacks some kernels of later ones
             verbose=False,
         )
     assert program is not None
     proto: onnx.ModelProto = program.model_proto
-    # The exporter takes G to be B, as in the example, so what it says of varying sizes must go.
+    # G equals B in the example, and the exporter would record that they always do.
     del proto.graph.value_info[:]
     for value in (*proto.graph.input, *proto.graph.output):
         for axis in value.type.tensor_type.shape.dim:

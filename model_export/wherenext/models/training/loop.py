@@ -61,18 +61,18 @@ def fit(
             nn.utils.clip_grad_norm_(weights, 5.0, foreach=True)
             optimizer.step()
 
-            # The clock takes over from the steps only where they would overrun the time limit.
+            # Progress is by steps, or by the clock if the steps would overrun the time limit.
             step, before = step + 1, done
             spent = (time.monotonic() - started) / schedule.seconds if schedule.seconds else 0
             done = max(step / steps, (spent - _GRACE) / (1 - _GRACE))
-            pull = min((done - before) / schedule.averaging, 1) if schedule.averaging else 1
+            step_weight = min((done - before) / schedule.averaging, 1) if schedule.averaging else 1
             with torch.no_grad():
-                torch._foreach_lerp_(averages, weights, max(pull, 1 / step))
+                torch._foreach_lerp_(averages, weights, max(step_weight, 1 / step))
             if done >= 1:
                 break
 
         model.eval()
-        _exchange(weights, averages)
+        _swap_weights(weights, averages)
         score = validate() if validate else 0.0
         say(
             f"  epoch {epoch}/{schedule.epochs}"
@@ -80,7 +80,7 @@ def fit(
         )
         if score >= best_score:
             best_score, best_state = score, copy.deepcopy(model.state_dict())
-        _exchange(weights, averages)
+        _swap_weights(weights, averages)
         if done >= 1:
             break
 
@@ -96,6 +96,6 @@ def _one_cycle(done: float) -> float:
     return (1 + math.cos(math.pi * (done - warm_up) / (1 - warm_up))) / 2
 
 
-def _exchange(weights: list[Tensor], averages: list[Tensor]) -> None:
+def _swap_weights(weights: list[Tensor], averages: list[Tensor]) -> None:
     for weight, average in zip(weights, averages, strict=True):
         weight.data, average.data = average.data, weight.data

@@ -1,4 +1,4 @@
-"""From a recipe to a trained model, and from that to a bundle."""
+"""From a model spec to a trained model, and from that to a bundle."""
 
 import numpy as np
 import torch
@@ -45,7 +45,7 @@ def train(task: Task, spec: ModelSpec, seed: int) -> Model:
 def fine_tune(
     earlier: Task, model: Model, spec: ModelSpec, dataset: Dataset, seed: int
 ) -> tuple[Task, Model]:
-    """Goes on to the events that were held out, with the users and items that are new in them."""
+    """Trains further on the events that were held out, adding their new users and items."""
     task = type(earlier)(dataset, _EVERYTHING, earlier.timeline.vocabulary)
     device = best_device()
     grown = spec.model_type(task.timeline.vocabulary, spec.config).to(device)

@@ -22,7 +22,7 @@ class Draw(NamedTuple):
 
 
 class SampledSoftmax:
-    """`facts` and `popularity` cover every row. An item of popularity 0 is never a candidate."""
+    """`features` and `popularity` cover every row. An item of popularity 0 is never a candidate."""
 
     def __init__(
         self, model: Model, items: Items, features: Any, popularity: Floats, device: torch.device

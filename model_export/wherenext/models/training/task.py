@@ -18,11 +18,11 @@ from wherenext.ranking.vocabulary import Vocabulary
 
 
 class View(NamedTuple):
-    """One way of asking, on some labels."""
+    """The ranks of some labels, under one kind of request."""
 
     labels: Ints
     ranks: Ints
-    extras: Mapping[str, Floats] = {}  # other metrics, a value a label
+    extras: Mapping[str, Floats] = {}  # other metrics, with a value for each label
 
 
 class Task(Protocol):
@@ -36,10 +36,10 @@ class Task(Protocol):
     def batches(self, model: Model, labels: Ints, device: torch.device) -> BatchSource: ...
 
     def ranks(self, network: Any, labels: Ints) -> Ints:
-        """The way of asking by which checkpoints are chosen."""
+        """Under the kind of request by which checkpoints are chosen."""
 
     def served_ranks(self, network: Any, labels: Ints) -> Ints:
-        """The mix of ways of asking by which a model is judged fit to serve."""
+        """Under the mix of requests by which a model is judged fit to serve."""
 
     def views(self, network: Any, labels: Ints, listed: Ints) -> dict[str, View]: ...
 
@@ -71,7 +71,7 @@ def parse_spec(model_name: str, models: Mapping[str, type[Model]]) -> ModelSpec:
 def variants(
     model_name: str, models: Mapping[str, type[Model]], ablated: bool, swept: bool
 ) -> list[str]:
-    """The spec itself, then its model's ablations and sweeps."""
+    """The name itself, then its model's ablations and sweeps."""
     model = parse_spec(model_name, models).model_type
     changes = [*(model.ablations if ablated else ()), *(model.sweeps if swept else ())]
     return [
