@@ -65,7 +65,7 @@ def test_a_score_that_is_not_finite_fails_the_run(city, monkeypatch):
         evaluate(RecommendTask(city, Split(), Vocabulary({})), ["popular"], TEST, [0], NOTHING)
 
 
-@pytest.mark.parametrize("spec", ["carrot", "caran:widht=3", "caran:width=wide"])
+@pytest.mark.parametrize("model_name", ["carrot", "caran:widht=3", "caran:width=wide"])
 def test_a_bad_model_spec_is_named(model_name):
     with pytest.raises(InvalidInput, match=model_name.split("=")[0].split(":")[-1]):
         parse_spec(model_name, RecommendTask.models)
