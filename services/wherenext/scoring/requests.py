@@ -19,7 +19,7 @@ from wherenext.ranking.catalogue import Catalogue, category_key
 from wherenext.ranking.history import History
 from wherenext.ranking.recommend.request import Filters, RecommendInput, place_history
 from wherenext.ranking.suggest.catalogue import PhraseCatalogue
-from wherenext.ranking.suggest.request import SuggestInput
+from wherenext.ranking.suggest.request import SuggestInput, query_text
 from wherenext.v1.recommender_pb2 import RecommendRequest, SuggestRequest
 from wherenext.v1.state_pb2 import StoredWindow
 
@@ -55,7 +55,8 @@ def suggest_input(
     request: SuggestRequest, window: StoredWindow, phrases: PhraseCatalogue, now: int
 ) -> SuggestInput:
     until = _until(request)
-    history = History.of_window(window, phrases.rows_of(window.subjects[:]), until)
+    rows = phrases.rows_of(map(query_text, window.subjects[:]))
+    history = History.of_window(window, rows, until)
     packed = query_location.pack(request) + query_location.last(window.details, len(history.times))
     return SuggestInput(
         history, until or now, packed, fold_prefix(request.prefix), request.limit or DEFAULT_LIMIT

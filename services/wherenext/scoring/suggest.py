@@ -12,7 +12,7 @@ from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.suggest.catalogue import PhraseCatalogue
 from wherenext.ranking.suggest.fallback import SuggestFallback
 from wherenext.ranking.suggest.ranker import SuggestRanker
-from wherenext.ranking.suggest.request import SuggestInput
+from wherenext.ranking.suggest.request import SuggestInput, query_text
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.scoring.pipeline import Call, TaskAdapter
 from wherenext.scoring.requests import suggest_input
@@ -31,13 +31,18 @@ class SuggestAdapter(TaskAdapter[SuggestRequest, SuggestInput, SuggestResponse])
     def set_searcher_count(self, text: str, user_count: int) -> None:
         self._phrases.set_searcher_count(text, user_count)
 
+    def set_banned(self, text: str, is_banned: bool) -> None:
+        self._phrases.set_banned(text, is_banned)
+
     def refresh(self) -> bool:
         """Each query in a window that is read takes a row, so they are all dropped now and then."""
         if is_full := self._private_phrases > MAX_PRIVATE_PHRASES:
-            public = self._phrases.searched
+            public, banned = self._phrases.searched, self._phrases.banned
             self._phrases, self._private_phrases = PhraseCatalogue(self._phrases.catalogue), 0
             for text, user_count in public.items():
                 self.set_searcher_count(text, user_count)
+            for text in banned:
+                self.set_banned(text, True)
         self._phrases.follow_catalogue()
         return is_full
 
@@ -71,7 +76,8 @@ class SuggestAdapter(TaskAdapter[SuggestRequest, SuggestInput, SuggestResponse])
                 )
             else:
                 key = phrases.keys[row]
-                own = (tidy(text) for text in call.window.subjects if fold(text) == key)
+                texts = map(query_text, call.window.subjects)
+                own = (tidy(text) for text in texts if fold(text) == key)
                 text = phrases.public_spelling(row) or next(own, key)
                 response.suggestions.add(text=text, score=score)
         return response

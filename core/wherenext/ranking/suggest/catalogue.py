@@ -48,6 +48,7 @@ class PhraseCatalogue(Items):
         self.tokens = np.zeros((1, TOKENS), np.int16)
         self.names_a_place = np.zeros(1, bool)  # it is the name of a public place
         self.searched: dict[str, int] = {}  # public queries: distinct users, by spelling
+        self.banned: set[str] = set()  # folded
         self._spellings: dict[int, set[str]] = defaultdict(set)
         self._listings: dict[int, _Listing] = {}
         # By phrase: the places that have it as their name, their category, or their hidden name.
@@ -81,6 +82,13 @@ class PhraseCatalogue(Items):
         else:
             return
         self._recompute(self.row(text))
+
+    def set_banned(self, text: str, is_banned: bool) -> None:
+        """A banned phrase is suggested to no one, whoever typed it and whatever it names."""
+        key = fold(text)
+        (self.banned.add if is_banned else self.banned.discard)(key)
+        if row := self.rows.get(key):
+            self._recompute(row)
 
     def follow_catalogue(self) -> None:
         catalogue = self.catalogue
@@ -153,7 +161,7 @@ class PhraseCatalogue(Items):
     def _add_row(self, name: str) -> int:
         row = super()._add_row(name)
         self.keys.append(name)
-        self.tokens[row], self.shown[row] = tokens(name), True
+        self.tokens[row], self.shown[row] = tokens(name), name not in self.banned
         self._touch(row)
         return row
 
@@ -179,9 +187,9 @@ class PhraseCatalogue(Items):
         # A hidden place's name is hidden too, unless something public bears the same name.
         is_listed = bool(named or is_category)
         is_hidden = bool(self._hidden.get(row)) and not is_listed
-        searchers = int(self.searcher_count[row])
-        self.shown[row] = is_visible(searchers, is_hidden=is_hidden, is_own=True)
-        public = is_listed or is_visible(searchers, is_hidden=is_hidden)
+        is_banned, searchers = self.keys[row] in self.banned, int(self.searcher_count[row])
+        self.shown[row] = is_visible(searchers, is_hidden=is_hidden or is_banned, is_own=True)
+        public = not is_banned and (is_listed or is_visible(searchers, is_hidden=is_hidden))
         if public != self.public[row]:
             self.public[row] = public
             self._index.add(self.keys[row], row)

@@ -2,7 +2,13 @@
 
 from dataclasses import dataclass
 
+from wherenext.domain.unverified import MARK
 from wherenext.ranking.history import History
+
+
+def query_text(subject: str) -> str:
+    """To its author, a query is the same whether or not a backend vouched for it."""
+    return subject.removeprefix(MARK)
 
 
 @dataclass(slots=True)

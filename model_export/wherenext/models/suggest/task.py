@@ -23,6 +23,7 @@ from wherenext.ranking.suggest.inputs import (
     phrase_features,
 )
 from wherenext.ranking.suggest.ranker import SuggestRanker
+from wherenext.ranking.suggest.request import query_text
 from wherenext.ranking.vocabulary import Vocabulary
 
 _BATCH = 64
@@ -102,7 +103,8 @@ class SuggestTask:
 
     def _keystrokes_saved(self, labels: Ints, ranks: Ints) -> Floats:
         """The share left untyped by picking a query, with one key, once it is in the top 10."""
-        lengths = np.array([len(self.timeline.events[label].subject) for label in labels])
+        events = self.timeline.events
+        lengths = np.array([len(query_text(events[label].subject)) for label in labels])
         is_listed = ranks <= DEPTH
         saved: Floats = np.maximum(1 - (is_listed.argmax(0) + 1) / lengths, 0) * is_listed.any(0)
         return saved

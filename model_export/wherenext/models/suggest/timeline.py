@@ -9,7 +9,7 @@ from wherenext.errors import InvalidInput
 from wherenext.models.data.histories import HistoryIndex
 from wherenext.models.data.timeline import TRAIN, Split, Timeline
 from wherenext.ranking.suggest.catalogue import PhraseCatalogue
-from wherenext.ranking.suggest.request import SuggestInput
+from wherenext.ranking.suggest.request import SuggestInput, query_text
 from wherenext.ranking.vocabulary import Vocabulary
 
 
@@ -23,7 +23,7 @@ class QueryTimeline(Timeline):
         phrases.follow_catalogue()
         self.rows = np.zeros(len(self.events), np.int64)
         for index in self.parts.argsort(stable=True).tolist():  # later parts must not shift rows
-            self.rows[index] = phrases.row(self.events[index].subject)
+            self.rows[index] = phrases.row(query_text(self.events[index].subject))
         self.first_ever = self.first_by_user(self.rows)
         self.history = HistoryIndex(self, self.rows).before
 
@@ -72,4 +72,5 @@ class QueryTimeline(Timeline):
         history, event = self.history(label), self.events[label]
         recent = self.events[label - len(history.times) : label + 1]
         locations = b"".join([past.location for past in reversed(recent)])
-        return SuggestInput(history, event.time, locations, fold_prefix(event.subject[:typed]))
+        prefix = fold_prefix(query_text(event.subject)[:typed])
+        return SuggestInput(history, event.time, locations, prefix)
