@@ -1,11 +1,13 @@
 """One contract for both stores, and one for both logs."""
 
 import secrets
+from contextlib import aclosing
 
 import pytest
+from valkey import Valkey
 
 from wherenext.common import clock
-from wherenext.domain.keys import PLACE_PREFIX
+from wherenext.domain.keys import CHECKPOINT_KEY, PLACE_PREFIX
 from wherenext.domain.kinds import Topic
 from wherenext.errors import Unavailable
 from wherenext.process.supervisor import free_ports
@@ -73,6 +75,38 @@ async def test_changes_list_each_announced_key_once_with_its_latest_value(store)
     rest = await store.changes(first.position, 10)
     assert [change[1:] for change in (first, *rest)] == [(A, b"1"), (B, b"1"), (A, b"2")]
     assert await store.changes(rest[-1].position, 10) == []
+
+
+async def test_a_write_of_none_deletes_and_is_announced_as_none(store):
+    await store.compare_and_set([Write(key, None, b"1", True) for key in (A, B)])
+    writes = [Write(A, b"1", None, True), Write(B, b"stale", None, True), Write(C, None, b"")]
+    assert await store.compare_and_set(writes) == [True, False, True]
+    assert await store.read([A, B, C]) == [None, b"1", b""]
+    assert [change[1:] for change in await store.changes(0, 10)] == [(B, b"1"), (A, None)]
+    assert await store.compare_and_set([Write(A, None, b"2"), Write(QUIET, None, None)]) == [1, 1]
+
+
+@pytest.mark.parametrize("prefix", [b"c:", PLACE_PREFIX, b"[a-z]*?\\\xff"])
+async def test_a_scan_finds_every_key_with_a_prefix_and_no_other(store, prefix):
+    wanted = {prefix + b"\xff%d" % number: b"%d" % number for number in range(1200)} | {prefix: b""}
+    others = {prefix[:-1]: b"x", b"a" + prefix: b"x", b"c;": b"x"}
+    await store.compare_and_set([Write(k, None, v, False) for k, v in (wanted | others).items()])
+    assert {key: value async for page in store.scan(prefix) for key, value in page} == wanted
+    assert [page async for page in store.scan(b"nothing")] == []
+
+
+@pytest.mark.stack
+async def test_a_key_of_another_type_is_absent_and_can_be_replaced(stack_settings):
+    with Valkey.from_url(stack_settings.valkey_url.get_secret_value()) as client:
+        for key in (A, B, CHECKPOINT_KEY):
+            client.rpush(f"{stack_settings.prefix}:".encode() + key, "a list")
+    async with aclosing(ValkeyStore(stack_settings)) as store:
+        assert await store.read([A]) == [None]
+        assert [each.value for each in await store.checkpoints()] == [None]
+        writes = [Write(A, None, b"1", True), Write(B, b"1", b"2"), Write(C, None, b"3")]
+        assert await store.compare_and_set(writes) == [True, False, True]
+        found = {key: value async for page in store.scan(PLACE_PREFIX) for key, value in page}
+        assert found == {A: b"1", C: b"3"}
 
 
 async def test_a_log_returns_what_was_appended_and_resumes_from_offsets(log):

@@ -1,13 +1,13 @@
 """The key-value store: Valkey, or SQLite in embedded mode."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import NamedTuple, Protocol
 
 
 class Write(NamedTuple):
     key: bytes
     expected: bytes | None  # what the writer read; None for an absent key
-    value: bytes
+    value: bytes | None  # None deletes the key
     publish_change: bool = False  # lists the key in `changes`, which scoring follows
 
 
@@ -18,7 +18,7 @@ Update = Callable[[bytes, bytes | None], Write]
 class Change(NamedTuple):
     position: int
     key: bytes
-    value: bytes
+    value: bytes | None  # None if the key no longer exists
 
 
 class Checkpoint(NamedTuple):
@@ -31,7 +31,10 @@ class Store(Protocol):
     """Every method raises Unavailable while the store cannot be reached."""
 
     async def read(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        """In one round trip."""
+        """In one round trip. A key that holds another of Valkey's types counts as absent."""
+
+    def scan(self, prefix: bytes) -> AsyncIterator[list[tuple[bytes, bytes]]]:
+        """Pages of every key with the prefix, and its value. In any order, and a key may repeat."""
 
     async def compare_and_set(self, writes: Sequence[Write]) -> list[bool]:
         """Makes each write whose key still holds `expected`, and says which were made."""

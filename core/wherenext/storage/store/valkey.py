@@ -2,8 +2,9 @@
 
 import asyncio
 import hashlib
+import re
 from collections import defaultdict
-from collections.abc import Awaitable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from functools import cache
 from itertools import count
 from typing import Any
@@ -18,20 +19,26 @@ from wherenext.settings import Settings
 from wherenext.storage.store import Change, Checkpoint, Write
 
 _WRITES_PER_CALL = 500  # a script blocks every reader while it runs
+_KEYS_PER_SCAN = 1000
 _REPLY_SECONDS = 5
 _SLOTS, _SLOTS_PER_CHECKPOINT = 16384, 256
 
 # KEYS: each write's key, then the list of changes if any write needs it.
-# ARGV, for each write: the SHA-1 of the expected value, the new value, and `publish_change`.
+# ARGV, for each write: the SHA-1 of the expected value, the new value, SET or DEL, and
+# `publish_change`. MGET, unlike GET, takes a key of another type as absent.
 # Positions are at least the time, so they keep rising even if the server comes back empty.
 _COMPARE_AND_SET = """
 local made, changes, position = {}, KEYS[#KEYS], nil
-for i = 1, #ARGV / 3 do
-  local key, current = KEYS[i], redis.call('GET', KEYS[i])
-  made[i] = (current and redis.sha1hex(current) or '') == ARGV[3 * i - 2] and 1 or 0
+for i = 1, #ARGV / 4 do
+  local key, current = KEYS[i], redis.call('MGET', KEYS[i])[1]
+  made[i] = (current and redis.sha1hex(current) or '') == ARGV[4 * i - 3] and 1 or 0
   if made[i] == 1 then
-    redis.call('SET', key, ARGV[3 * i - 1])
-    if ARGV[3 * i] == '1' then
+    if ARGV[4 * i - 1] == 'DEL' then
+      redis.call('DEL', key)
+    else
+      redis.call('SET', key, ARGV[4 * i - 2])
+    end
+    if ARGV[4 * i] == '1' then
       if not position then
         local time, last = redis.call('TIME'), redis.call('ZRANGE', changes, -1, -1, 'WITHSCORES')
         position = math.max(time[1] * 1e6 + time[2], tonumber(last[2] or 0))
@@ -45,7 +52,8 @@ return made
 """
 # One script, so that the value and the run's id come from the same server.
 _CHECKPOINT = """
-return {redis.call('GET', KEYS[1]), redis.call('INFO', 'server'):match('run_id:(%w+)') or 'any'}
+local run_id = redis.call('INFO', 'server'):match('run_id:(%w+)')
+return {redis.call('MGET', KEYS[1])[1], run_id or 'any'}
 """
 
 _ScriptCall = tuple[list[bytes], list[bytes]]  # a script's KEYS and ARGV
@@ -67,6 +75,18 @@ class ValkeyStore:
             return []
         read = self._client.mget_nonatomic if self._is_cluster else self._client.mget
         return list(await _reply(read([self._prefix + key for key in keys])))
+
+    async def scan(self, prefix: bytes) -> AsyncIterator[list[tuple[bytes, bytes]]]:
+        pattern = re.sub(rb"[][*?\\]", rb"\\\g<0>", self._prefix + prefix) + b"*"
+        found = self._client.scan_iter(match=pattern, count=_KEYS_PER_SCAN)
+        while True:
+            keys: list[bytes] = []
+            while len(keys) < _KEYS_PER_SCAN and (key := await _reply(anext(found, None))):
+                keys.append(key.removeprefix(self._prefix))
+            if not keys:
+                return
+            values = await self.read(keys)
+            yield [(k, value) for k, value in zip(keys, values, strict=True) if value is not None]
 
     async def compare_and_set(self, writes: Sequence[Write]) -> list[bool]:
         by_slot: dict[int, list[int]] = defaultdict(list)  # a cluster runs a script on one slot
@@ -95,7 +115,6 @@ class ValkeyStore:
         return [
             Change(int(position), key, value)
             for (_, position), key, value in zip(listed, keys, values, strict=True)
-            if value is not None
         ]
 
     async def checkpoints(self, one_per_server: bool = False) -> list[Checkpoint]:
@@ -119,7 +138,8 @@ class ValkeyStore:
         keys, arguments = [self._prefix + write.key for write in writes], []
         for _, expected, value, publish_change in writes:
             digest = b"" if expected is None else hashlib.sha1(expected).hexdigest().encode()
-            arguments += [digest, value, b"1" if publish_change else b"0"]
+            command = b"DEL" if value is None else b"SET"
+            arguments += [digest, value or b"", command, b"1" if publish_change else b"0"]
         return [*keys, self._changes] if any(w.publish_change for w in writes) else keys, arguments
 
     async def _run(self, script: str, calls: list[_ScriptCall]) -> list[Any]:
