@@ -190,7 +190,6 @@ async def expire_deadlines(system, traffic):
         late = await system.metric(name, scored) - before - 1
     assert {error.code().name for error in errors} == {"DEADLINE_EXCEEDED"}
     assert 0 <= late <= count // 4, f"{late:.0f} of {count} expired calls were scored"
-    print("LATE", late)
 
 
 FAULTS = [

@@ -73,9 +73,9 @@ class FlatRnn(PhraseEncoderModel):
 
     def scores(self, context: SuggestContext[Tensor], choices: SuggestChoices[Tensor]) -> Tensor:
         oldest_first = torch.arange(_FLAT_STEPS - 1, -1, -1, device=context.idle.device)
-        slots = F.pad((context.visit_slot + 1) * context.visit_real, (0, _FLAT_STEPS))[
-            :, oldest_first
-        ]
+        slots = (context.visit_slot + 1) * context.visit_real
+        # As floats, because CUDA has no Pad for integers.
+        slots = F.pad(slots.float(), (0, _FLAT_STEPS))[:, oldest_first].long()
         steps = at_slots(F.pad(choices.own_vector, (0, 0, 1, 0)), slots)
         query = self.query_proj(self.gru(steps)[0][:, -1])[:, None]
         vectors = choices.own_vector, choices.candidate_vector
