@@ -1,19 +1,12 @@
 """Who may see a place or a phrase. Serving, GetUser, training and evaluation all ask here."""
 
 import math
-import re
-from functools import lru_cache
 from typing import Any
 
+from wherenext.domain.dwellings import is_dwelling
 from wherenext.v1.resources_pb2 import Place
 
 MIN_USERS_TO_GO_PUBLIC = 5
-
-_DWELLING = re.compile(
-    r"\b(homes?|residen\w+|apartments?|condos?|condominiums?|housing|dorms?|dormitor\w+"
-    r"|private|assisted living|(frat|fraternity|sorority) house|trailer park)\b|^(house|flat)s?$"
-)
-_TRADE = re.compile(r"\b(store|shop|goods|improvement|services?|funeral|decor|school)\b")
 
 
 def is_visible(
@@ -37,10 +30,4 @@ def min_visitors(place: Place) -> float:
     """A place's `min_users`."""
     if place.HasField("private"):
         return math.inf if place.private else 0
-    return math.inf if is_home(place.category) else MIN_USERS_TO_GO_PUBLIC
-
-
-@lru_cache(maxsize=4096)
-def is_home(category: str) -> bool:
-    words = category.casefold().replace("_", " ").strip()
-    return bool(_DWELLING.search(words)) and not _TRADE.search(words)
+    return math.inf if is_dwelling(place.category) else MIN_USERS_TO_GO_PUBLIC

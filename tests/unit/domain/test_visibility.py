@@ -1,20 +1,8 @@
 import pytest
 
 from tests.support.builders import place
-from wherenext.domain.visibility import MIN_USERS_TO_GO_PUBLIC, is_home, is_visible, min_visitors
+from wherenext.domain.visibility import MIN_USERS_TO_GO_PUBLIC, is_visible, min_visitors
 from wherenext.ranking.catalogue import Catalogue
-
-
-@pytest.mark.parametrize(
-    "category", ["Home (private)", "HOME", "Residential Building (Apartment / Condo)", "house"]
-)
-def test_dwellings_are_homes(category):
-    assert is_home(category)
-
-
-@pytest.mark.parametrize("category", ["Furniture / Home Store", "Steakhouse", "Opera House", ""])
-def test_businesses_are_not_homes(category):
-    assert not is_home(category)
 
 
 @pytest.mark.parametrize(
