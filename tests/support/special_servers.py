@@ -99,7 +99,8 @@ def _pkcs8(path):
 
 
 def _grant_what_the_manual_lists(settings):
-    rights = [(ResourceType.TOPIC, name) for name in ("READ", "WRITE", "DESCRIBE_CONFIGS")]
+    on_topics = ("READ", "WRITE", "DELETE", "DESCRIBE_CONFIGS")
+    rights = [(ResourceType.TOPIC, name) for name in on_topics]
     acls = [
         ACL(
             "User:app",

@@ -1,7 +1,7 @@
 """Makes Faust hand its agent a whole fetch at a time.
 
 Faust spends more on passing one record along than we do on applying it. It also acknowledges
-records that a rebalance made it skip, so here only the agent moves the offsets.
+records that a rebalance made it skip, so here offsets move only once a fetch is applied.
 """
 
 import asyncio
@@ -10,7 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from faust.transport.drivers.aiokafka import Consumer
+from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer
+
+from wherenext.storage.log.kafka_config import is_filler
 
 
 @dataclass
@@ -30,6 +32,32 @@ class Fetch:
         self.offsets.update((tp, ends[tp]) for tp in self.records if tp in ends)
 
 
+class _Polled(dict[Any, list[Any]]):
+    """Records by partition, and where the consumer stood when it had returned them."""
+
+    positions: dict[Any, int]
+
+
+class _CommittedReader(AIOKafkaConsumerThread):
+    def _create_worker_consumer(self, transport: Any) -> Any:
+        consumer = super()._create_worker_consumer(transport)
+        consumer._isolation_level = "read_committed"  # Faust has no setting for only this
+        return consumer
+
+    async def _fetch_records(self, consumer: Any, *arguments: Any, **options: Any) -> _Polled:
+        fetched = await super()._fetch_records(consumer, *arguments, **options)
+        polled = _Polled()
+        for partition, records in fetched.items():
+            if kept := [record for record in records if not is_filler(record)]:
+                polled[partition] = kept
+        # Unlike `consumer.position`, this never waits, so no rebalance can come in between.
+        subscription = consumer._subscription.subscription
+        assignment = subscription and subscription.assignment
+        states = {tp: assignment.state_value(tp) for tp in consumer.assignment()}
+        polled.positions = {tp: s.position for tp, s in states.items() if s.has_valid_position}
+        return polled
+
+
 class BatchConsumer(Consumer):
     """Each fetch is applied before the next, which is harmless if its partitions have moved."""
 
@@ -39,17 +67,29 @@ class BatchConsumer(Consumer):
         super().__init__(*arguments, **options)
         self._offsets: dict[Any, int] = {}
 
+    async def on_partitions_revoked(self, revoked: Any) -> None:
+        await super().on_partitions_revoked(revoked)
+        self._offsets = {}  # the next assignment may be of new topics with the same names
+
+    def _new_consumer_thread(self) -> AIOKafkaConsumerThread:
+        return _CommittedReader(self, loop=self.loop, beacon=self.beacon)
+
     async def _drain_messages(self, fetcher: Any) -> None:
         # If prefetched records wait this long for us, aiokafka polls again without their
         # partitions, which then stall for 1.5 s. Its default, 0.1 s, is less than a fetch may take.
         self._thread._ensure_consumer()._fetcher._prefetch_backoff = 2
         with suppress(*self.consumer_stopped_errors):
             while not (self.should_stop or fetcher.should_stop):
-                fetched, _ = await self._wait_next_records(timeout=1)
-                if records := {tp: some for tp, some in (fetched or {}).items() if some}:
-                    await self._deliver(Fetch(records, self._offsets))
+                offsets = self._offsets
+                polled, _ = await self._wait_next_records(timeout=1)
+                if not isinstance(polled, _Polled):  # no partition is ours
+                    continue
+                if polled:
+                    await self._deliver(Fetch(polled, offsets))
                 else:
                     await asyncio.sleep(0.001)
+                # Past transactions' markers and aborted records too, or they would be lag for ever.
+                offsets.update(polled.positions)
 
     async def _deliver(self, fetch: Fetch) -> None:
         first = next(iter(fetch.records.values()))[0]

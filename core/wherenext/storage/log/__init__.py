@@ -25,16 +25,23 @@ class Log(Protocol):
         """Returns once all are durable. After Unavailable, some may be in the log."""
 
     async def read(self, topic: Topic, after: dict[int, int], limit: int) -> list[ConsumedRecord]:
-        """Up to `limit` records past each partition's offset; none only at the end."""
+        """Up to `limit` records past each partition's offset.
+
+        None means that there is none up to the spans' ends as they were before the call. Not every
+        offset holds a record: Kafka's transactions use some up.
+        """
 
     async def spans(self, topic: Topic) -> dict[int, range]:
-        """By partition: from the first offset that is left, up to the next to be written."""
+        """By partition: from the first offset that is left, up to the next to be readable."""
+
+    async def offsets_after(self, topic: Topic, time: int) -> dict[int, int]:
+        """By partition: the first offset that was logged later than a time, or the span's stop."""
 
     async def retention(self) -> float:
         """How long the log keeps an event that no one has archived, in microseconds."""
 
     async def expire(self, archived: Mapping[Topic, Mapping[int, int]], before: int) -> None:
-        """Deletes records logged before a time, up to each partition's archived offset."""
+        """Deletes applied records logged before a time, through each last archived offset."""
 
     async def backlog(self) -> int:
         """How many records the feature service has yet to apply."""

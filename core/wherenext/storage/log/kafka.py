@@ -1,41 +1,42 @@
 """The log of the full stack, through kafka-python."""
 
 import asyncio
+import hashlib
 import math
-import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
+from time import monotonic
 from typing import Any, NamedTuple, TypeVar
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
-from kafka.errors import (
-    CoordinatorLoadInProgressError,
-    CoordinatorNotAvailableError,
-    KafkaError,
-    LeaderNotAvailableError,
-    NotCoordinatorError,
-)
+from kafka import KafkaAdminClient
+from kafka.errors import KafkaError
 
 from wherenext.domain.kinds import INPUT_TOPICS, Topic
-from wherenext.errors import Unavailable
 from wherenext.settings import Settings
 from wherenext.storage.log import ConsumedRecord, ProducedRecord
+from wherenext.storage.log.kafka_client import Client, open_client
 from wherenext.storage.log.kafka_config import (
+    FILLER_KEY,
+    REQUEST_MS,
     WAIT_SECONDS,
-    client_options,
     features_group,
+    tls_context,
     topic_name,
 )
-from wherenext.storage.log.topics import configs_found
+from wherenext.storage.log.kafka_errors import outage, refusal
+from wherenext.storage.log.kafka_offsets import (
+    committed_offsets,
+    first_offsets_after,
+    require_topics,
+    spans_of,
+)
+from wherenext.storage.log.kafka_reader import open_consumer, read_spans
+from wherenext.storage.log.kafka_writer import Outgoing, learn_partitions, open_producer, send_all
+from wherenext.storage.log.topics import KEPT_UNTIL_ARCHIVED, configs_found
 
 T = TypeVar("T")
 
-_COORDINATOR_STARTING = (
-    CoordinatorNotAvailableError,
-    CoordinatorLoadInProgressError,
-    NotCoordinatorError,
-)
+_RETRY_SECONDS = 0.25
 
 
 class Progress(NamedTuple):
@@ -57,169 +58,158 @@ class Progress(NamedTuple):
 
 class KafkaLog:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        tls_context(settings)  # a bad file should stop a service as it starts
+        self._settings, self._group = settings, features_group(settings)
         self._names = {topic: topic_name(settings, topic) for topic in Topic}
-        self._client = client_options(settings)
-        self._connecting, self._reading = asyncio.Lock(), asyncio.Lock()
+        self._admin = Client(
+            partial(open_client, KafkaAdminClient, settings, request_timeout_ms=REQUEST_MS)
+        )
+        self._consumer = Client(partial(open_consumer, settings))
+        self._producer = Client(partial(open_producer, settings))
+        self._ready_producer: Any = None  # one that knows every topic's partitions
+        self._connecting = asyncio.Lock()
+        self._ids_read: dict[Topic, object] = {}
 
     async def append(self, messages: Sequence[ProducedRecord]) -> None:
-        if not messages:
-            return
-        await self.connect()
-        loop = asyncio.get_running_loop()
-        outcome: asyncio.Future[None] = loop.create_future()
-        unacknowledged = set(range(len(messages)))
-
-        def settle(error: Exception | None) -> None:
-            if outcome.done():
-                return
-            if error is None:
-                outcome.set_result(None)
-            else:
-                outcome.set_exception(_unavailable(error))
-
-        def acknowledged(index: int, _: object) -> None:  # on the producer's thread
-            unacknowledged.discard(index)
-            if not unacknowledged:
-                loop.call_soon_threadsafe(settle, None)
-
-        try:
-            for index, (topic, key, value) in enumerate(messages):
-                sent = self._producer.send(self._names[topic], value, key)
-                sent.add_callback(acknowledged, index)
-                sent.add_errback(loop.call_soon_threadsafe, settle)
-            await asyncio.wait_for(outcome, WAIT_SECONDS + 1)
-        except (KafkaError, TimeoutError) as error:
-            outcome.cancel()
-            raise _unavailable(error) from error
+        await self._send([(self._names[topic], value, key, None) for topic, key, value in messages])
 
     async def connect(self) -> None:
-        if "_producer" not in vars(self):
-            await _in_thread(self._connecting, lambda: self._producer)
+        """Spares the first append the wait."""
+        if self._ready_producer is None:
+            await self._retrying(self._connect, "Write")
 
     async def read(self, topic: Topic, after: dict[int, int], limit: int) -> list[ConsumedRecord]:
-        return await _in_thread(self._reading, lambda: self._read(topic, after, limit))
+        return [
+            ConsumedRecord(topic, r.partition, r.offset, r.timestamp * 1000, r.value or b"")
+            for r in await self._retrying(partial(self._read, topic, after, limit), "Read")
+        ]
 
     async def spans(self, topic: Topic) -> dict[int, range]:
-        spans = await _in_thread(self._reading, lambda: self._spans(topic))
-        return {partition.partition: span for partition, span in spans.items()}
+        return _by_number(await self._ask(self._spans, topic))
+
+    async def offsets_after(self, topic: Topic, time: int) -> dict[int, int]:
+        return _by_number(
+            await self._ask(
+                lambda admin: first_offsets_after(admin, self._spans(admin, topic), time)
+            )
+        )
+
+    async def identity(self) -> str:
+        """Changes when an input topic is made anew, since its offsets then mean other records."""
+        topics = await self._ask(self._describe, *sorted(INPUT_TOPICS))
+        ids = " ".join(str(topic["topic_id"]) for topic in topics)
+        return hashlib.sha256(ids.encode()).hexdigest()[:12]
 
     async def retention(self) -> float:
-        return await _in_thread(self._reading, self._retention)
+        """As the broker has it, which may not be what we asked for."""
+        return await self._ask(self._retention, right="DescribeConfigs")
 
     async def backlog(self) -> int:
         return sum(each.lag for each in await self.progress())
 
     async def progress(self) -> list[Progress]:
-        return await _in_thread(self._reading, self._progress)
+        return await self._ask(self._progress)
 
     async def expire(self, archived: Mapping[Topic, Mapping[int, int]], before: int) -> None:
-        """Nothing to do: the broker expires records by itself."""
+        """Only places and weather: the broker expires the others by itself."""
+        for topic in filter(archived.__contains__, KEPT_UNTIL_ARCHIVED):
+            emptied = await self._ask(self._expire, topic, archived[topic], before, right="Delete")
+            # Deleted records stay on disk in the newest segment, and only a write starts another.
+            await self._send([(each.topic, None, FILLER_KEY, each.partition) for each in emptied])
 
     async def aclose(self) -> None:
-        for name in ("_producer", "_consumer", "_admin"):
-            if client := vars(self).pop(name, None):
-                await asyncio.to_thread(client.close)
+        self._ready_producer = None
+        for client in (self._producer, self._consumer, self._admin):
+            await client.aclose()
 
-    @cached_property
-    def _producer(self) -> Any:
-        producer = KafkaProducer(
-            **self._client,
-            acks="all",
-            allow_auto_create_topics=False,
-            batch_size=256 * 1024,
-            request_timeout_ms=WAIT_SECONDS * 1000 // 2,
-            delivery_timeout_ms=WAIT_SECONDS * 1000,
-            max_block_ms=WAIT_SECONDS * 1000,
-            metrics_enabled=False,
-        )
+    async def _connect(self) -> None:
+        async with self._connecting:
+            if self._ready_producer is None:
+                # The producer would only time out, where this names the missing topic or right.
+                await self._admin.call(self._describe, *Topic)
+                await self._producer.call(learn_partitions, self._names.values())
+                self._ready_producer = self._producer.current
+
+    async def _send(self, messages: Sequence[Outgoing]) -> None:
+        if not messages:
+            return
+        while (producer := self._ready_producer) is None:
+            await self.connect()
         try:
-            for name in self._names.values():  # with its metadata at hand, `send` never blocks
-                producer.partitions_for(name)
-        except KafkaError:
-            producer.close()
-            raise
-        return producer
+            await send_all(producer, messages)
+        except (KafkaError, TimeoutError) as error:
+            if producer is self._ready_producer:
+                self._ready_producer = None
+                self._producer.discard(producer)
+            raise refusal(error, self._settings, "Write") or outage(error) from error
 
-    @cached_property
-    def _consumer(self) -> Any:
-        return KafkaConsumer(
-            **self._client,
-            auto_offset_reset="earliest",
-            enable_auto_commit=False,
-            allow_auto_create_topics=False,
-        )
+    async def _read(self, topic: Topic, after: dict[int, int], limit: int) -> list[Any]:
+        [found] = await self._admin.call(self._describe, topic)
+        if self._ids_read.get(topic, found["topic_id"]) != found["topic_id"]:
+            await self._consumer.aclose()  # it may have prefetched from the topic that is gone
+        self._ids_read[topic] = found["topic_id"]
+        unread = {
+            each: rest
+            for each, span in (await self._admin.call(spans_of, [found])).items()
+            if (rest := range(max(span.start, after.get(each.partition, -1) + 1), span.stop))
+        }
+        return await self._consumer.call(read_spans, unread, limit) if unread else []
 
-    @cached_property
-    def _admin(self) -> Any:
-        return KafkaAdminClient(**self._client)
+    async def _ask(self, question: Callable[..., T], *arguments: Any, right: str = "Read") -> T:
+        return await self._retrying(partial(self._admin.call, question, *arguments), right)
 
-    def _spans(self, *topics: Topic) -> dict[Any, range]:
-        consumer, partitions = self._consumer, []
-        for name in map(self._names.__getitem__, topics):
-            if not (numbers := consumer.partitions_for_topic(name)):
-                raise Unavailable(f"Kafka has no topic {name}: run `wherenext topics`")
-            partitions += [TopicPartition(name, number) for number in numbers]
+    async def _retrying(self, attempt: Callable[[], Awaitable[T]], right: str) -> T:
+        """Rides out a change of leader or coordinator. `right` is what it needs on the topics."""
+        deadline = monotonic() + WAIT_SECONDS
         try:
-            firsts, ends = consumer.beginning_offsets(partitions), consumer.end_offsets(partitions)
-        except KeyError:  # how kafka-python fails while only some partitions have a leader
-            raise LeaderNotAvailableError from None
-        return {partition: range(firsts[partition], ends[partition]) for partition in partitions}
+            async with asyncio.timeout(3 * WAIT_SECONDS):
+                while True:
+                    try:
+                        return await attempt()
+                    except KafkaError as error:
+                        if refused := refusal(error, self._settings, right):
+                            raise refused from error
+                        if monotonic() > deadline:
+                            raise
+                    await asyncio.sleep(_RETRY_SECONDS)
+        except (KafkaError, TimeoutError) as error:
+            raise outage(error) from error
 
-    def _retention(self) -> float:
-        """As the broker has it, which may not be what we asked for."""
-        found = configs_found(self._admin, self._names[Topic.EVENTS], ["retention.ms"])
-        milliseconds = int(found["retention.ms"])
+    # The rest run on the admin client's thread.
+
+    def _describe(self, admin: Any, *topics: Topic) -> list[Any]:
+        return require_topics(admin, [self._names[topic] for topic in topics])
+
+    def _spans(self, admin: Any, *topics: Topic) -> dict[Any, range]:
+        return spans_of(admin, self._describe(admin, *topics))
+
+    def _retention(self, admin: Any) -> float:
+        [events] = self._describe(admin, Topic.EVENTS)
+        milliseconds = int(configs_found(admin, events["name"], ["retention.ms"])["retention.ms"])
         return milliseconds * 1000 if milliseconds > 0 else math.inf
 
-    def _read(self, topic: Topic, after: dict[int, int], limit: int) -> list[ConsumedRecord]:
-        consumer, spans = self._consumer, self._spans(topic)
-        partitions = list(spans)
-        if consumer.assignment() != set(partitions):
-            consumer.assign(partitions)
-        for partition, span in spans.items():
-            wanted = max(span.start, after.get(partition.partition, -1) + 1)
-            if consumer.position(partition) != wanted:  # a seek throws away what was prefetched
-                consumer.seek(partition, wanted)
-        records: list[ConsumedRecord] = []
-        while len(records) < limit and any(
-            consumer.position(p) < spans[p].stop for p in partitions
-        ):
-            polled = consumer.poll(WAIT_SECONDS * 1000, max_records=limit - len(records))
-            if not polled and not records:
-                self._spans(topic)  # raises if the silence is an outage
-            records += (
-                ConsumedRecord(topic, r.partition, r.offset, r.timestamp * 1000, r.value or b"")
-                for batch in polled.values()
-                for r in batch
-            )
-        return records
-
-    def _committed(self) -> dict[Any, int]:
-        group = features_group(self._settings)
-        for _ in range(10 * WAIT_SECONDS):
-            with suppress(*_COORDINATOR_STARTING):
-                return {
-                    p: o.offset for p, o in self._admin.list_group_offsets(group)[group].items()
-                }
-            time.sleep(0.1)
-        raise CoordinatorNotAvailableError
-
-    def _progress(self) -> list[Progress]:
-        topics, committed = {name: topic for topic, name in self._names.items()}, self._committed()
+    def _progress(self, admin: Any) -> list[Progress]:
+        topics = {name: topic for topic, name in self._names.items()}
+        committed = committed_offsets(admin, self._group)
         return [
-            Progress(topics[p.topic], p.partition, span, max(committed.get(p, 0), 0))
-            for p, span in self._spans(*INPUT_TOPICS).items()
+            Progress(topics[each.topic], each.partition, span, committed.get(each, 0))
+            for each, span in self._spans(admin, *INPUT_TOPICS).items()
         ]
 
+    def _expire(
+        self, admin: Any, topic: Topic, archived: Mapping[int, int], before: int
+    ) -> list[Any]:
+        """Returns the partitions whose records are now all deleted."""
+        committed, spans = committed_offsets(admin, self._group), self._spans(admin, topic)
+        emptied = []
+        for each, first_recent in first_offsets_after(admin, spans, before - 1).items():
+            start = min(archived.get(each.partition, -1) + 1, committed.get(each, 0), first_recent)
+            if start > spans[each].start:
+                admin.delete_records({each: start})  # for several, it would blur the error's kind
+            if 0 < spans[each].stop <= max(start, spans[each].start):
+                emptied.append(each)
+        return emptied
 
-async def _in_thread(lock: asyncio.Lock, call: Callable[[], T]) -> T:
-    try:
-        async with asyncio.timeout(3 * WAIT_SECONDS), lock:
-            return await asyncio.to_thread(call)
-    except (KafkaError, TimeoutError) as error:
-        raise _unavailable(error) from error
 
-
-def _unavailable(error: Exception) -> Unavailable:
-    return Unavailable(f"Kafka is unavailable ({type(error).__name__}): try again")
+def _by_number(by_partition: Mapping[Any, T]) -> dict[int, T]:
+    return {each.partition: value for each, value in by_partition.items()}

@@ -4,9 +4,17 @@ import ssl
 from typing import Any
 
 from wherenext.domain.kinds import Topic
+from wherenext.errors import InvalidInput
 from wherenext.settings import Settings
 
 WAIT_SECONDS = 10
+REQUEST_MS = WAIT_SECONDS * 1000 // 2  # leaves time for a second try
+FILLER_KEY = b"wherenext-filler"
+
+
+def is_filler(record: Any) -> bool:
+    """Whether it was written only to make Kafka start a new segment. Readers skip it."""
+    return record.value is None and record.key == FILLER_KEY
 
 
 def topic_name(settings: Settings, topic: Topic) -> str:
@@ -20,9 +28,15 @@ def features_group(settings: Settings) -> str:
 def tls_context(settings: Settings) -> ssl.SSLContext | None:
     if "SSL" not in settings.kafka_protocol:
         return None
-    context = ssl.create_default_context(cafile=settings.kafka_ca_file)
-    if settings.kafka_cert_file:
-        context.load_cert_chain(settings.kafka_cert_file, settings.kafka_key_file)
+    try:
+        context = ssl.create_default_context(cafile=settings.kafka_ca_file)
+        if settings.kafka_cert_file:
+            context.load_cert_chain(settings.kafka_cert_file, settings.kafka_key_file)
+    except OSError as error:
+        raise InvalidInput(
+            f"could not load Kafka's TLS files ({error}): WHERENEXT_KAFKA_CA_FILE, "
+            "WHERENEXT_KAFKA_CERT_FILE and WHERENEXT_KAFKA_KEY_FILE must be readable PEM"
+        ) from error
     return context
 
 

@@ -50,6 +50,11 @@ class SqliteLog:
         query = "SELECT coalesce(max(seq), 0) + 1 FROM sqlite_sequence"
         return {0: range(self._database.reader.execute(query).fetchone()[0])}
 
+    async def offsets_after(self, topic: Topic, time: int) -> dict[int, int]:
+        stop = (await self.spans(topic))[0].stop
+        later = self._select("FROM log WHERE topic = ? AND time > ?", 1, topic, time)
+        return {0: min(later[0].offset, stop) if later else stop}
+
     async def retention(self) -> float:
         return math.inf  # `expire` waits for the archive
 

@@ -6,23 +6,28 @@ from typing import Any
 
 from kafka import KafkaAdminClient
 from kafka.admin import ConfigFilterType, ConfigResource
-from kafka.errors import KafkaError
+from kafka.errors import KafkaError, TopicAuthorizationFailedError
 
 from wherenext.domain.kinds import Topic
 from wherenext.errors import Unavailable
 from wherenext.settings import Settings
-from wherenext.storage.log.kafka_config import client_options, topic_name
+from wherenext.storage.log.kafka_client import open_client
+from wherenext.storage.log.kafka_config import topic_name
+from wherenext.storage.log.kafka_errors import refusal
+from wherenext.storage.log.kafka_offsets import find_topics
 
-# These hold people's movements, and expire. The rest are small, and are needed whole for a
-# replay: updates of places are partial, so that topic cannot be compacted either.
+# These hold people's movements, and the broker expires them.
 _EXPIRING = (Topic.EVENTS, Topic.SERVED, Topic.DEAD_LETTERS)
+# A replay needs these whole, so only the archiver deletes from them. Updates of places are
+# partial, so that topic cannot be compacted either.
+KEPT_UNTIL_ARCHIVED = (Topic.PLACES, Topic.WEATHER)
 _SEGMENT_MS = 12 * 3600 * 1000  # Kafka deletes only closed segments
 
 
 def create_topics(settings: Settings) -> None:
     """Creates the missing ones, with the cluster's default replication, and corrects the rest."""
-    with _admin(settings) as admin:
-        existing = admin.list_topics()
+    with _admin(settings, "Create, Alter, AlterConfigs and DescribeConfigs") as admin:
+        existing = _partitions_found(admin, settings)
         for topic in Topic:
             name, configs = topic_name(settings, topic), _configs(settings, topic)
             wanted = _partitions(settings, topic)
@@ -33,20 +38,20 @@ def create_topics(settings: Settings) -> None:
             outcome = admin.alter_configs([ConfigResource("TOPIC", name, configs)])
             if outcome["topic"][name] != "OK":  # it reports a refusal, and does not raise
                 raise Unavailable(f"could not configure {name}: {outcome['topic'][name]}")
-            if _partitions_found(admin, name) < wanted:
+            if existing[name] < wanted:
                 admin.create_partitions({name: wanted})
 
 
 def topic_problems(settings: Settings) -> list[str]:
     problems = []
-    with _admin(settings) as admin:
-        existing = admin.list_topics()
+    with _admin(settings, "DescribeConfigs and Read") as admin:
+        existing = _partitions_found(admin, settings)
         for topic in Topic:
             name, configs = topic_name(settings, topic), _configs(settings, topic)
             if name not in existing:
                 problems.append(f"{name} is missing")
                 continue
-            found, wanted = _partitions_found(admin, name), _partitions(settings, topic)
+            found, wanted = existing[name], _partitions(settings, topic)
             if found < wanted:
                 problems.append(f"{name} has {found} partitions, and needs {wanted}")
             problems += (
@@ -60,24 +65,28 @@ def topic_problems(settings: Settings) -> list[str]:
 def configs_found(admin: Any, name: str, keys: list[str]) -> dict[str, str]:
     asked = ConfigResource("TOPIC", name, keys)
     described = admin.describe_configs([asked], config_filter=ConfigFilterType.ALL)
-    return {key: described["topic"][name][key]["value"] for key in keys}
+    if not (found := described["topic"][name]):  # kafka-python drops the error's code
+        raise TopicAuthorizationFailedError(name)
+    return {key: found[key]["value"] for key in keys}
 
 
 @contextmanager
-def _admin(settings: Settings) -> Iterator[Any]:
+def _admin(settings: Settings, rights: str) -> Iterator[Any]:
     try:
-        with closing(KafkaAdminClient(**client_options(settings))) as admin:
+        with closing(open_client(KafkaAdminClient, settings)) as admin:
             yield admin
     except KafkaError as error:
-        raise Unavailable(f"could not reach Kafka's topics: {error}") from error
+        cause = refusal(error, settings, rights) or error
+        raise Unavailable(f"could not reach Kafka's topics: {cause}") from error
 
 
 def _partitions(settings: Settings, topic: Topic) -> int:
     return settings.partitions if topic == Topic.EVENTS else 1
 
 
-def _partitions_found(admin: Any, name: str) -> int:
-    return len(admin.describe_topics([name])[0]["partitions"])
+def _partitions_found(admin: Any, settings: Settings) -> dict[str, int]:
+    found = find_topics(admin, [topic_name(settings, topic) for topic in Topic])
+    return {name: len(topic["partitions"]) for name, topic in found.items()}
 
 
 def _configs(settings: Settings, topic: Topic) -> dict[str, str]:
@@ -88,8 +97,7 @@ def _configs(settings: Settings, topic: Topic) -> dict[str, str]:
         "retention.bytes": "-1",
     }
     if topic in _EXPIRING:
-        configs |= {
-            "retention.ms": str(settings.log_retention // 1000),
-            "segment.ms": str(_SEGMENT_MS),
-        }
+        configs["retention.ms"] = str(settings.log_retention // 1000)
+    if topic in _EXPIRING + KEPT_UNTIL_ARCHIVED:
+        configs["segment.ms"] = str(_SEGMENT_MS)
     return configs
