@@ -48,8 +48,21 @@ groups:
         for: 2m
         labels: {severity: page}
         annotations:
-          summary: Valkey is down or being rebuilt, and the fallback is answering.
-          remedy: Bring Valkey back, with a feature worker running; it rebuilds the store.
+          summary: Valkey is down, unfit for use or being rebuilt, and the fallback is answering.
+          remedy: Scoring's log says why. Once Valkey is back, a feature worker rebuilds the store.
+      - alert: WherenextStoreFull
+        expr: sum(rate(wherenext_store_full_refusals_total[2m])) > 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: Valkey is full, so new events, hidden places and deletions are not applied.
+          remedy: Raise its maxmemory, or add a shard. The events wait in Kafka, and then catch up.
+      - alert: WherenextRepairs
+        expr: sum(increase(wherenext_repairs_total[15m])) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: Damaged or missing values in Valkey were rebuilt from the archive and the log.
+          remedy: Find what else writes or deletes keys under WHERENEXT_PREFIX.
       - alert: WherenextMostlyFallback
         expr: |
           sum by (task) (rate(wherenext_answers_total{source="fallback"}[15m]))

@@ -97,6 +97,34 @@ tests:
         exp_samples: []
   - interval: 1m
     input_series:
+      - {series: 'wherenext_store_full_refusals_total', values: 0x25 240+240x5}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="WherenextStoreFull", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'wherenext_store_full_refusals_total', values: 0+240x20 4800x10}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="WherenextStoreFull", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: []
+  - interval: 1m
+    input_series:
+      - {series: 'wherenext_repairs_total', values: 0x20 1x10}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="WherenextRepairs", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'wherenext_repairs_total', values: 7x30}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="WherenextRepairs", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: []
+  - interval: 1m
+    input_series:
       - {series: 'wherenext_answers_total{task="suggest",source="fallback"}', values: 0+90x30}
       - {series: 'wherenext_answers_total{task="suggest",source="model"}', values: 0+10x30}
     promql_expr_test:

@@ -3,7 +3,6 @@
 import asyncio
 import re
 from contextlib import closing, contextmanager
-from functools import partial
 
 import trustme
 from cryptography.hazmat.primitives import serialization as forms
@@ -20,10 +19,8 @@ from kafka.admin import (
 )
 from pydantic import SecretStr
 
-from tests.support.api import eventually
 from tests.support.builders import WITH_SECRET
-from tests.support.programs import run
-from wherenext.local.downloads import Programs
+from tests.support.valkey_servers import ValkeyServer, form_cluster
 from wherenext.local.servers import Servers
 from wherenext.process.supervisor import Processes, free_ports
 from wherenext.settings import Settings
@@ -123,17 +120,7 @@ def _grant_what_the_manual_lists(settings):
 
 @contextmanager
 def valkey_cluster_of_three(home):
-    program, ports = Programs(Settings().cache).valkey(), free_ports(6)
     with Processes(home / "logs") as processes:
-        for port, bus in zip(ports[:3], ports[3:], strict=True):
-            options = {"port": port, "cluster-port": bus, "bind": "127.0.0.1", "dir": home}
-            options |= {"cluster-enabled": "yes", "cluster-config-file": f"{port}.conf", "save": ""}
-            flags = (str(part) for key, value in options.items() for part in (f"--{key}", value))
-            processes.start(str(port), [program, *flags])
-            asyncio.run(processes.wait_for_port(str(port), port))
-        nodes, cli = [f"127.0.0.1:{port}" for port in ports[:3]], program.with_name("valkey-cli")
-        run(cli, "--cluster", "create", *nodes, "--cluster-yes")
-        for port in ports[:3]:
-            state = partial(run, cli, "-p", port, "cluster", "info")
-            asyncio.run(eventually(lambda s=state: asyncio.sleep(0, "state:ok" in s().stdout)))
-        yield Settings(valkey_url=f"valkey://{nodes[0]}", valkey_cluster=True)
+        nodes = [ValkeyServer(processes, home, is_cluster=True) for _ in range(3)]
+        asyncio.run(form_cluster(nodes))
+        yield nodes[0].settings()

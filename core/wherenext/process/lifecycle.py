@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
@@ -15,6 +16,7 @@ from wherenext.errors import Unavailable
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_REMINDER_SECONDS = 60
 
 
 def run_until_stopped(service: Coroutine[Any, Any, None]) -> None:
@@ -54,14 +56,24 @@ async def forever() -> None:
     await asyncio.Event().wait()
 
 
+class OutageLog:
+    """Logs a failure that keeps recurring: when its cause changes, and otherwise once a minute."""
+
+    def __init__(self, log: logging.Logger) -> None:
+        self._log, self._cause, self._remind_at = log, "", 0.0
+
+    def note(self, cause: str, level: int = logging.WARNING) -> None:
+        if cause != self._cause or time.monotonic() >= self._remind_at:
+            self._log.log(level, "%s", cause)
+            self._cause, self._remind_at = cause, time.monotonic() + _REMINDER_SECONDS
+
+
 async def when_available(call: Callable[[], Awaitable[T]]) -> T:
     """Waits out an outage. The call must be safe to repeat."""
-    warned = False
+    outage = OutageLog(logger)
     while True:
         try:
             return await call()
         except Unavailable as error:
-            if not warned:
-                logger.warning("%s; waiting", error)
-            warned = True
+            outage.note(f"{error}; waiting")
             await asyncio.sleep(0.25)

@@ -28,7 +28,7 @@ class Checkpoint(NamedTuple):
 
 
 class Store(Protocol):
-    """Every method raises Unavailable while the store cannot be reached."""
+    """Every method raises Unavailable while the store cannot be reached, or is unfit for use."""
 
     async def read(self, keys: Sequence[bytes]) -> list[bytes | None]:
         """In one round trip. A key that holds another of Valkey's types counts as absent."""
@@ -40,9 +40,18 @@ class Store(Protocol):
         """Makes each write whose key still holds `expected`, and says which were made."""
 
     async def changes(self, after: int, limit: int) -> list[Change]:
-        """The keys written with `publish_change`, each once, in the order of their last write."""
+        """The keys written with `publish_change`, each once, in the order of their last write.
+
+        `after` is 0, or a position that this object gave. A store that may have gone back in time
+        lists every key again.
+        """
 
     async def checkpoints(self, one_per_server: bool = False) -> list[Checkpoint]:
-        """See the checkpoints module. Empty for a store that cannot lose a write."""
+        """See the checkpoints module. Empty for a store that cannot lose a write.
+
+        Once these have been asked for, a server that takes another's place is not read until its
+        checkpoints are current, or until they are asked for again, as its rebuilder does. `changes`
+        is then read only while they are current.
+        """
 
     async def aclose(self) -> None: ...

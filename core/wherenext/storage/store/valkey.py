@@ -1,92 +1,96 @@
 """The store of the full stack: one Valkey server, or a cluster."""
 
-import asyncio
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Sequence
-from functools import cache
-from itertools import count
-from typing import Any
+from collections.abc import AsyncIterator, Sequence
 
-from valkey.asyncio import Valkey, ValkeyCluster
 from valkey.crc import key_slot
-from valkey.exceptions import NoScriptError, ValkeyClusterException, ValkeyError
 
-from wherenext.domain.keys import CHECKPOINT_KEY
+from wherenext.common import clock
 from wherenext.errors import Unavailable
 from wherenext.settings import Settings
 from wherenext.storage.store import Change, Checkpoint, Write
+from wherenext.storage.store.checkpoints import are_current
+from wherenext.storage.store.valkey_link import Link
+from wherenext.storage.store.valkey_session import ScriptCall, Session
 
 _WRITES_PER_CALL = 500  # a script blocks every reader while it runs
 _KEYS_PER_SCAN = 1000
-_REPLY_SECONDS = 5
-_SLOTS, _SLOTS_PER_CHECKPOINT = 16384, 256
+_ABOVE_ANY_SCORE = 2**53
+_REBUILDING = "the store is being rebuilt: try again"
 
 # KEYS: each write's key, then the list of changes if any write needs it.
-# ARGV, for each write: the SHA-1 of the expected value, the new value, SET or DEL, and
-# `publish_change`. MGET, unlike GET, takes a key of another type as absent.
-# Positions are at least the time, so they keep rising even if the server comes back empty.
-_COMPARE_AND_SET = """
-local made, changes, position = {}, KEYS[#KEYS], nil
-for i = 1, #ARGV / 4 do
+# ARGV: for each write, the SHA-1 of the expected value, the new value, SET or DEL, and
+# `publish_change`; then the time.
+#
+# Valkey does not undo a script that fails, so nothing may fail after the first write. The first
+# line has a full or read-only server refuse the script whole, and rights are asked for in advance.
+# MGET, unlike GET, takes a key of another type as absent.
+#
+# The list's empty member names the list: its score is minus the time when the list began.
+_COMPARE_AND_SET = """#!lua
+local made, count, now = {}, (#ARGV - 1) / 4, ARGV[#ARGV]
+local changes, position = KEYS[count + 1], nil
+for _, call in ipairs({{'SET', KEYS[1], ''}, {'DEL', KEYS[1]}, {'ZADD', KEYS[#KEYS], 0, ''}}) do
+  if not redis.acl_check_cmd(unpack(call)) then
+    return redis.error_reply("NOPERM '" .. call[1] .. "'")
+  end
+end
+if changes then
+  local last = redis.call('ZRANGE', changes, -1, -1, 'WITHSCORES')
+  position = math.max(tonumber(now), tonumber(last[2] or 0))
+  redis.call('ZADD', changes, 'NX', '-' .. now, '')
+end
+for i = 1, count do
   local key, current = KEYS[i], redis.call('MGET', KEYS[i])[1]
   made[i] = (current and redis.sha1hex(current) or '') == ARGV[4 * i - 3] and 1 or 0
   if made[i] == 1 then
+    if ARGV[4 * i] == '1' then
+      position = position + 1
+      redis.call('ZADD', changes, string.format('%.0f', position), key)
+    end
     if ARGV[4 * i - 1] == 'DEL' then
       redis.call('DEL', key)
     else
       redis.call('SET', key, ARGV[4 * i - 2])
     end
-    if ARGV[4 * i] == '1' then
-      if not position then
-        local time, last = redis.call('TIME'), redis.call('ZRANGE', changes, -1, -1, 'WITHSCORES')
-        position = math.max(time[1] * 1e6 + time[2], tonumber(last[2] or 0))
-      end
-      position = position + 1
-      redis.call('ZADD', changes, string.format('%.0f', position), key)
-    end
   end
 end
 return made
 """
-# One script, so that the value and the run's id come from the same server.
-_CHECKPOINT = """
-local run_id = redis.call('INFO', 'server'):match('run_id:(%w+)')
-return {redis.call('MGET', KEYS[1])[1], run_id or 'any'}
+# The list's name, and a page of its keys and scores after a score.
+_CHANGES = """#!lua flags=no-writes
+local function between(low, high)
+  return redis.call('ZRANGE', KEYS[1], low, high, 'BYSCORE', 'LIMIT', 0, ARGV[2], 'WITHSCORES')
+end
+return {between('-inf', '(0')[2] or '', between('(' .. ARGV[1], '+inf')}
 """
-
-_ScriptCall = tuple[list[bytes], list[bytes]]  # a script's KEYS and ARGV
 
 
 class ValkeyStore:
     def __init__(self, settings: Settings) -> None:
-        options: dict[str, Any] = {"socket_timeout": None, "socket_connect_timeout": 2}
-        if settings.valkey_has_tls:  # by default the client takes a certificate for any name
-            options |= {"ssl_check_hostname": True, "ssl_ca_certs": settings.valkey_ca_file}
+        self._link = Link(settings)
         self._is_cluster = settings.valkey_cluster
-        kind: Any = ValkeyCluster if self._is_cluster else Valkey
-        self._client = kind.from_url(settings.valkey_url.get_secret_value(), **options)
         self._prefix = f"{settings.prefix}:".encode()
         self._changes = self._prefix + b"{catalogue}changes"
+        self._judged: Session | None = None  # whose checkpoints the caller last asked for
+        self._list: tuple[str, bytes] | None = None  # the run and the name of the list last read
+        self._list_start = 0  # added to that list's scores, to make positions
 
     async def read(self, keys: Sequence[bytes]) -> list[bytes | None]:
-        if not keys:
-            return []
-        read = self._client.mget_nonatomic if self._is_cluster else self._client.mget
-        return list(await _reply(read([self._prefix + key for key in keys])))
+        return await self._read(await self._readable(), keys) if keys else []
 
     async def scan(self, prefix: bytes) -> AsyncIterator[list[tuple[bytes, bytes]]]:
+        session = await self._readable()  # one throughout, since a cursor is good for one run
         pattern = re.sub(rb"[][*?\\]", rb"\\\g<0>", self._prefix + prefix) + b"*"
-        found = self._client.scan_iter(match=pattern, count=_KEYS_PER_SCAN)
-        while True:
-            keys: list[bytes] = []
-            while len(keys) < _KEYS_PER_SCAN and (key := await _reply(anext(found, None))):
-                keys.append(key.removeprefix(self._prefix))
-            if not keys:
-                return
-            values = await self.read(keys)
-            yield [(k, value) for k, value in zip(keys, values, strict=True) if value is not None]
+        cursors: dict[str, int] = {}
+        while not cursors or any(cursors.values()):
+            found = await self._link.reply(session, session.scan(pattern, cursors, _KEYS_PER_SCAN))
+            keys = [key.removeprefix(self._prefix) for key in found]
+            values = zip(keys, await self._read(session, keys), strict=True)
+            if page := [(key, value) for key, value in values if value is not None]:
+                yield page
 
     async def compare_and_set(self, writes: Sequence[Write]) -> list[bool]:
         by_slot: dict[int, list[int]] = defaultdict(list)  # a cluster runs a script on one slot
@@ -98,82 +102,68 @@ class ValkeyStore:
             for start in range(0, len(indices), _WRITES_PER_CALL)
         ]
         calls = [self._script_call([writes[index] for index in group]) for group in groups]
+        session = await self._link.session()
+        replies = await self._link.reply(session, session.run(_COMPARE_AND_SET, calls))
         made = [False] * len(writes)
-        for group, outcomes in zip(
-            groups, await _reply(self._run(_COMPARE_AND_SET, calls)), strict=True
-        ):
+        for group, outcomes in zip(groups, replies, strict=True):
             for index, outcome in zip(group, outcomes, strict=True):
                 made[index] = bool(outcome)
         return made
 
     async def changes(self, after: int, limit: int) -> list[Change]:
-        listed = await _reply(
-            self._client.zrangebyscore(self._changes, f"({after}", "+inf", 0, limit, True)
-        )
-        keys = [key.removeprefix(self._prefix) for key, _ in listed]
-        values = await self.read(keys)
-        return [
-            Change(int(position), key, value)
-            for (_, position), key, value in zip(listed, keys, values, strict=True)
-        ]
+        session = await self._link.session()
+        # A page that was read during a rebuild may be out of date by the time that it ends.
+        if self._judged and not are_current(session.last_checkpoints):
+            raise Unavailable(_REBUILDING)
+        page = await self._link.reply(session, self._listed(session, after, limit))
+        values = await self._read(session, [key for _, key in page])
+        return [Change(*listed, value) for listed, value in zip(page, values, strict=True)]
 
     async def checkpoints(self, one_per_server: bool = False) -> list[Checkpoint]:
-        return list(await _reply(self._checkpoints(one_per_server)))
+        session = await self._link.session()
+        checkpoints = await self._link.reply(session, session.checkpoints(one_per_server))
+        self._judged = session
+        return checkpoints
 
     async def aclose(self) -> None:
-        await self._client.aclose()
+        await self._link.aclose()
 
-    async def _checkpoints(self, one_per_server: bool) -> list[Checkpoint]:
-        keys = _spread_checkpoints() if self._is_cluster else [CHECKPOINT_KEY]
-        if self._is_cluster and one_per_server:
-            await self._client.initialize()
-            keys = list({self._client.get_node_from_key(key).name: key for key in keys}.values())
-        replies = await self._run(_CHECKPOINT, [([self._prefix + key], []) for key in keys])
-        return [
-            Checkpoint(key, value, run_id.decode())
-            for key, (value, run_id) in zip(keys, replies, strict=True)
-        ]
+    async def _readable(self) -> Session:
+        """What the caller made of the checkpoints holds only for the session that gave them."""
+        judged = self._judged  # before any wait, in which another caller may ask for them again
+        session = await self._link.session()
+        if judged and session is not judged and not are_current(session.last_checkpoints):
+            raise Unavailable(_REBUILDING)
+        return session
 
-    def _script_call(self, writes: list[Write]) -> _ScriptCall:
+    async def _read(self, session: Session, keys: Sequence[bytes]) -> list[bytes | None]:
+        if not keys:
+            return []
+        read = session.client.mget_nonatomic if self._is_cluster else session.client.mget
+        return list(await self._link.reply(session, read([self._prefix + key for key in keys])))
+
+    async def _listed(self, session: Session, after: int, limit: int) -> list[tuple[int, bytes]]:
+        """A list that was emptied or went back in time may use scores again, whatever the clocks.
+
+        So another list, or another run's, is read from its start, at positions above all before.
+        """
+        while True:
+            arguments = [b"%d" % max(after - self._list_start, 0), b"%d" % limit]
+            [(name, flat)] = await session.run(_CHANGES, [([self._changes], arguments)])
+            before, self._list = self._list, (session.run_id(self._changes), name)
+            if before in (None, self._list):
+                return [
+                    (self._list_start + int(float(score)), key.removeprefix(self._prefix))
+                    for key, score in zip(flat[::2], flat[1::2], strict=True)
+                ]
+            self._list_start += _ABOVE_ANY_SCORE
+
+    def _script_call(self, writes: list[Write]) -> ScriptCall:
         keys, arguments = [self._prefix + write.key for write in writes], []
         for _, expected, value, publish_change in writes:
             digest = b"" if expected is None else hashlib.sha1(expected).hexdigest().encode()
             command = b"DEL" if value is None else b"SET"
             arguments += [digest, value or b"", command, b"1" if publish_change else b"0"]
-        return [*keys, self._changes] if any(w.publish_change for w in writes) else keys, arguments
-
-    async def _run(self, script: str, calls: list[_ScriptCall]) -> list[Any]:
-        """In one round trip. Both scripts are safe to repeat."""
-
-        async def send(command: str, source: str) -> list[Any]:
-            commands = [(command, source, len(keys), *keys, *rest) for keys, rest in calls]
-            if len(commands) == 1:
-                return [await self._client.execute_command(*commands[0])]
-            pipeline = self._client.pipeline(transaction=False)
-            for each in commands:
-                pipeline.execute_command(*each)
-            return list(await pipeline.execute())
-
-        try:
-            return await send("EVALSHA", hashlib.sha1(script.encode()).hexdigest())
-        except NoScriptError:
-            return await send("EVAL", script)
-
-
-@cache
-def _spread_checkpoints() -> list[bytes]:
-    """Keys all through a cluster's slots, so that each server holds some, however they move."""
-    by_range: dict[int, bytes] = {}
-    keys = (b"{%d}%s" % (tag, CHECKPOINT_KEY) for tag in count())
-    while len(by_range) < _SLOTS // _SLOTS_PER_CHECKPOINT:
-        by_range.setdefault(key_slot(key := next(keys)) // _SLOTS_PER_CHECKPOINT, key)
-    return list(by_range.values())
-
-
-async def _reply(call: Awaitable[Any]) -> Any:
-    try:
-        async with asyncio.timeout(_REPLY_SECONDS):  # the client's timeout is slower
-            return await call
-    except (ValkeyError, ValkeyClusterException, OSError) as error:
-        # Only its kind: the text of a pipeline's error quotes the command.
-        raise Unavailable(f"Valkey is unavailable ({type(error).__name__}): try again") from error
+        if any(write.publish_change for write in writes):
+            keys.append(self._changes)
+        return keys, [*arguments, b"%d" % clock.now()]
