@@ -10,9 +10,14 @@ import trustme
 from prometheus_client import REGISTRY
 
 from tests.support.api import eventually
-from tests.support.valkey_servers import Endpoint, ValkeyServer, form_cluster, introduce
+from tests.support.valkey_servers import (
+    Endpoint,
+    ValkeyServer,
+    form_cluster,
+    introduce,
+    mark_rebuilt,
+)
 from wherenext.common import clock
-from wherenext.domain.codec import new_stored
 from wherenext.domain.keys import CHECKPOINT_KEY, PLACE_PREFIX
 from wherenext.errors import Unavailable
 from wherenext.process.supervisor import Processes, free_ports
@@ -21,7 +26,6 @@ from wherenext.storage.store import Write
 from wherenext.storage.store.checkpoints import is_consistent
 from wherenext.storage.store.valkey import ValkeyStore
 from wherenext.storage.store.valkey_errors import CLUSTER_COMMANDS, COMMANDS, Server
-from wherenext.v1.state_pb2 import StoredCheckpoint
 
 pytestmark = pytest.mark.stack
 A, B = PLACE_PREFIX + b"a", PLACE_PREFIX + b"b"
@@ -79,14 +83,6 @@ async def refusal(call):
             return str(error)
 
     return await eventually(reason)
-
-
-async def mark_rebuilt(store):
-    writes = [
-        Write(key, value, new_stored(StoredCheckpoint, run_id=run_id).SerializeToString())
-        for key, value, run_id in await store.checkpoints()
-    ]
-    assert all(await store.compare_and_set(writes))
 
 
 def user_with(server, *rights):

@@ -10,9 +10,12 @@ from itertools import pairwise
 from valkey import Valkey
 
 from tests.support.api import eventually
+from wherenext.domain.codec import new_stored
 from wherenext.local.downloads import Programs
 from wherenext.process.supervisor import free_ports, is_listening
 from wherenext.settings import Settings
+from wherenext.storage.store import Write
+from wherenext.v1.state_pb2 import StoredCheckpoint
 
 
 class ValkeyServer:
@@ -76,6 +79,15 @@ async def introduce(nodes):
         node.do("CLUSTER MEET", "127.0.0.1", nodes[0].port, nodes[0].bus_port)
     for node in nodes:
         await node.reports("CLUSTER INFO", "cluster_state", "ok")
+
+
+async def mark_rebuilt(store):
+    """As a feature worker does at the end of a rebuild."""
+    writes = [
+        Write(key, value, new_stored(StoredCheckpoint, run_id=run_id).SerializeToString())
+        for key, value, run_id in await store.checkpoints()
+    ]
+    assert all(await store.compare_and_set(writes))
 
 
 @contextmanager

@@ -3,7 +3,9 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
+import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
@@ -17,10 +19,13 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _REMINDER_SECONDS = 60
+_THREAD_SECONDS = 3
 
 
 def run_until_stopped(service: Coroutine[Any, Any, None]) -> None:
     """Ctrl-C, SIGTERM or a closed terminal cancels the service once, and lets it clean up."""
+    # Python waits for its pool's threads, and one may be in a call that hangs for minutes.
+    deadline = threading.Timer(_THREAD_SECONDS, _exit_without_threads)
 
     async def main() -> None:
         task = asyncio.ensure_future(service)
@@ -34,9 +39,18 @@ def run_until_stopped(service: Coroutine[Any, Any, None]) -> None:
             asyncio.get_running_loop().add_signal_handler(number, stop)
         with suppress(asyncio.CancelledError):
             await task
+        deadline.start()
 
     gc.set_threshold(20_000)  # the default collects every few requests
-    uvloop.run(main())
+    try:
+        uvloop.run(main())
+    finally:
+        deadline.cancel()
+
+
+def _exit_without_threads() -> None:
+    logger.warning("stopping without a call that has not returned")
+    os._exit(0)
 
 
 @asynccontextmanager

@@ -25,6 +25,9 @@ _OPTIONS = [
     ("grpc.server.max_pending_requests_hard_limit", 640),
     # Closing old connections makes clients look the service up again, and find new replicas.
     ("grpc.max_connection_age_ms", 60_000),
+    # Our clients ping once a second. By default, a server hangs up on more than one in 5 minutes.
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.min_ping_interval_without_data_ms", 250),
 ]
 
 

@@ -1,7 +1,7 @@
 """Passes Recommender calls on to the scoring service."""
 
 import asyncio
-from itertools import cycle
+from itertools import cycle, islice
 from typing import Any
 
 import grpc
@@ -9,7 +9,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from wherenext.settings import Settings
 from wherenext.transport.api import METHODS, RECOMMENDER, Handler, Handlers
-from wherenext.transport.grpc_client import open_channel, remote_handler
+from wherenext.transport.grpc_client import BETWEEN_SERVICES, open_channel, remote_handler
 
 # The kernel gives each connection to one of a replica's workers, so it takes many to reach all.
 _CHANNELS = 16
@@ -20,8 +20,10 @@ class ScoringProxy:
         self.ready = False
         self._token = settings.own_token
         self._channels = [
-            open_channel(settings.scoring_address, settings) for _ in range(_CHANNELS)
+            open_channel(settings.scoring_address, settings, BETWEEN_SERVICES)
+            for _ in range(_CHANNELS)
         ]
+        self._turns = cycle(range(_CHANNELS))
 
     def handlers(self) -> Handlers:
         return {
@@ -29,10 +31,12 @@ class ScoringProxy:
         }
 
     async def watch_health(self) -> None:
-        stub: Any = health_pb2_grpc.HealthStub(self._channels[0])
+        stubs: list[Any] = [health_pb2_grpc.HealthStub(each) for each in self._channels]
         while True:
             try:
-                reply = await stub.Check(health_pb2.HealthCheckRequest(), timeout=5)
+                reply = await stubs[self._next_channel()].Check(
+                    health_pb2.HealthCheckRequest(), timeout=5
+                )
                 self.ready = reply.status == reply.SERVING
             except grpc.RpcError:
                 self.ready = False
@@ -43,5 +47,12 @@ class ScoringProxy:
             await channel.close()
 
     def _in_turn(self, name: str) -> Handler:
-        handlers = cycle([remote_handler(each, name, self._token) for each in self._channels])
-        return lambda request: next(handlers)(request)
+        handlers = [remote_handler(each, name, self._token) for each in self._channels]
+        return lambda request: handlers[self._next_channel()](request)
+
+    def _next_channel(self) -> int:
+        """One that is connected, if any is: the others may be waiting for a frozen worker."""
+        for turn in islice(self._turns, _CHANNELS):
+            if self._channels[turn].get_state(True) is grpc.ChannelConnectivity.READY:
+                return turn
+        return next(self._turns)

@@ -2,7 +2,7 @@
 
 import asyncio
 import gc
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from wherenext.domain.kinds import TaskName
 from wherenext.errors import Unavailable
 from wherenext.process.lifecycle import forever, running
-from wherenext.process.probes import collecting, probe_server
+from wherenext.process.probes import InBackground, collecting, probe_server
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.onnx import require_device
 from wherenext.registry.job_reports import JobMetrics
@@ -37,6 +37,7 @@ from wherenext.transport.api import Handler, Handlers
 from wherenext.transport.grpc_server import grpc_server
 
 MAX_ITEMS_UNDER_WAY = {"BatchRecommend": 16_000}  # a few seconds' work for one process
+_FIRST_MODELS_SECONDS = 30
 
 
 class Scoring:
@@ -61,7 +62,7 @@ class Scoring:
         self._poll_seconds = 1 if models.folder.is_local else 5
         self._collectors: list[Collector] = [ScoringMetrics(routers, catalogue, device)]
         if not settings.worker:  # one process reports for the jobs, or sums would count them twice
-            self._collectors.append(JobMetrics(ModelStore(settings.models)))
+            self._collectors.append(InBackground(JobMetrics(ModelStore(settings.models))))
 
     def handlers(self) -> Handlers:
         return {name: self._once_ready(handler) for name, handler in self._handlers.items()}
@@ -70,7 +71,9 @@ class Scoring:
         while not await self._sync.catch_up():
             await asyncio.sleep(0.1)
         await self._impressions.flush()
-        await self._refresh_models()
+        with suppress(TimeoutError):  # the fallback answers until the model store does
+            async with asyncio.timeout(_FIRST_MODELS_SECONDS):
+                await self._refresh_models()
         self.ready.set()
 
     async def run(self) -> None:
