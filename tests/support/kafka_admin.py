@@ -1,9 +1,17 @@
-"""What other people do to a Kafka cluster: transactions, commits and deleting topics."""
+"""What other people do to a Kafka cluster: transactions, commits and grants."""
 
 from contextlib import closing, contextmanager
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka.admin import (
+    ACL,
+    ACLOperation,
+    ACLPermissionType,
+    ACLResourcePatternType,
+    ResourcePattern,
+)
 
+from wherenext.storage.log import read_all
 from wherenext.storage.log.kafka_config import client_options, features_group, topic_name
 
 
@@ -32,3 +40,14 @@ def transactional_producer(settings):
     with closing(KafkaProducer(**options)) as producer:
         producer.init_transactions()
         yield producer, begin
+
+
+def grant(admin, user, kind, prefix, right):
+    names = ResourcePattern(kind, prefix, ACLResourcePatternType.PREFIXED)
+    admin.create_acls(
+        [ACL(f"User:{user}", "*", ACLOperation[right], ACLPermissionType.ALLOW, names)]
+    )
+
+
+async def values_in(log, topic):
+    return sorted([record.value async for record in read_all(log, topic)])

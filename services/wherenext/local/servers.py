@@ -13,7 +13,7 @@ from wherenext.process.supervisor import Processes, free_ports
 from wherenext.settings import Settings
 from wherenext.storage.log.topics import create_topics
 
-_CLUSTER_ID = "d2hlcmVuZXh0LWxvY2FsLQ"  # any 16 bytes, in base 64
+_CLUSTER_ID = "d2hlcmVuZXh0LWxvY2FsLQ"  # any 16 bytes; topics' own ids tell two logs apart
 
 
 class Servers:
@@ -78,6 +78,8 @@ class Servers:
             "offsets.topic.num.partitions": 1,
             "transaction.state.log.replication.factor": 1,
             "transaction.state.log.min.isr": 1,
+            # With no replica, only a sync before each answer keeps events through a power cut.
+            "log.flush.interval.messages": 1,
             "group.initial.rebalance.delay.ms": 0,
             **(more_properties or {}),
         }

@@ -37,6 +37,7 @@ from wherenext.storage.log.topics import KEPT_UNTIL_ARCHIVED, configs_found
 T = TypeVar("T")
 
 _RETRY_SECONDS = 0.25
+_GIVE_UP_SECONDS = 3 * WAIT_SECONDS  # an attempt may wait behind others, and then to connect
 
 
 class Progress(NamedTuple):
@@ -162,7 +163,7 @@ class KafkaLog:
         """Rides out a change of leader or coordinator. `right` is what it needs on the topics."""
         deadline = monotonic() + WAIT_SECONDS
         try:
-            async with asyncio.timeout(3 * WAIT_SECONDS):
+            async with asyncio.timeout(_GIVE_UP_SECONDS):
                 while True:
                     try:
                         return await attempt()

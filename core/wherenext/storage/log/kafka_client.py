@@ -38,9 +38,7 @@ def open_client(kind: type, settings: Settings, **options: Any) -> Any:
 
 
 class Client:
-    """A client keeps brokers, coordinators and refused logins that may no longer hold, so after
-    a failure the next call gets a new one.
-    """
+    """A client remembers brokers and coordinators that may be gone, so a failure replaces it."""
 
     def __init__(self, connect: Callable[[], Any]) -> None:
         self.current: Any = None

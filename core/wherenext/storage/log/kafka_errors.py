@@ -16,6 +16,10 @@ from wherenext.settings import Settings
 from wherenext.storage.log.kafka_config import features_group, tls_context
 
 _PROBE_SECONDS = 2
+_WRONG_LOGIN = (
+    "Kafka refused the login: check WHERENEXT_KAFKA_USERNAME and WHERENEXT_KAFKA_PASSWORD, "
+    "and that its listener takes this WHERENEXT_KAFKA_MECHANISM and WHERENEXT_KAFKA_PROTOCOL"
+)
 
 
 def refusal(error: Exception, settings: Settings, right: str) -> Unavailable | None:
@@ -25,10 +29,7 @@ def refusal(error: Exception, settings: Settings, right: str) -> Unavailable | N
     """
     match error:
         case SaslAuthenticationFailedError():
-            return Unavailable(
-                "Kafka refused the user name or password: check WHERENEXT_KAFKA_USERNAME, "
-                "WHERENEXT_KAFKA_PASSWORD and WHERENEXT_KAFKA_MECHANISM"
-            )
+            return Unavailable(_WRONG_LOGIN)
         case TopicAuthorizationFailedError():
             return Unavailable(
                 f"Kafka refused access: grant this user {right} on the topics "
@@ -57,6 +58,7 @@ def why_no_connection(settings: Settings) -> Unavailable:
 
 
 def _handshake_problem(settings: Settings, plain: socket.socket, host: str) -> str:
+    """A TLS handshake shows whether the server is alive, and whether it speaks TLS."""
     context, speaks_tls = tls_context(settings), True
     try:
         (context or ssl.create_default_context()).wrap_socket(plain, server_hostname=host).close()
@@ -72,7 +74,11 @@ def _handshake_problem(settings: Settings, plain: socket.socket, host: str) -> s
         speaks_tls = False
     if speaks_tls and not context:
         return "Kafka expects TLS: set WHERENEXT_KAFKA_PROTOCOL to SSL or SASL_SSL"
+    if context and not speaks_tls:
+        return "Kafka refused TLS: check WHERENEXT_KAFKA_PROTOCOL and WHERENEXT_KAFKA_CERT_FILE"
+    if "SASL" in settings.kafka_protocol:
+        return _WRONG_LOGIN
     return (
-        f"Kafka does not answer to {settings.kafka_protocol}: check WHERENEXT_KAFKA_PROTOCOL, and "
-        "WHERENEXT_KAFKA_MECHANISM or WHERENEXT_KAFKA_CERT_FILE if its listener needs them"
+        "Kafka closes each connection, as it does when it expects a login or a client "
+        "certificate: check WHERENEXT_KAFKA_PROTOCOL and WHERENEXT_KAFKA_CERT_FILE"
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 from kafka import TopicPartition
 from kafka.admin import OffsetSpec
-from kafka.errors import UnknownTopicOrPartitionError, for_code
+from kafka.errors import LeaderNotAvailableError, UnknownTopicOrPartitionError, for_code
 
 from wherenext.errors import Unavailable
 
@@ -36,11 +36,14 @@ def require_topics(admin: Any, names: Sequence[str]) -> list[Any]:
 
 def spans_of(admin: Any, topics: Iterable[Any]) -> dict[Any, range]:
     """Each ends where the first open transaction starts, if there is one."""
-    partitions = sorted(
-        TopicPartition(topic["name"], partition["partition_index"])
+    leaders = {
+        TopicPartition(topic["name"], partition["partition_index"]): partition["leader_id"]
         for topic in topics
         for partition in topic["partitions"]
-    )
+    }
+    if min(leaders.values()) < 0:
+        raise LeaderNotAvailableError
+    partitions = sorted(leaders)
     starts = _offsets(admin, partitions, OffsetSpec.EARLIEST)
     stops = _offsets(admin, partitions, OffsetSpec.LATEST)
     return {partition: range(starts[partition], stops[partition]) for partition in partitions}
