@@ -84,6 +84,7 @@ class Settings(BaseSettings):
     train_events: int = Field(2_000_000, ge=1)
     train_vocabulary: int = Field(200_000, ge=1)
     gate_labels: int = Field(500, ge=1)
+    gate_users: int = Field(20, ge=1)
     gate_tolerance: float = Field(0.02, ge=0)
 
     map_tiles_url: str = Field(

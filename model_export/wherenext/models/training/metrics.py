@@ -40,6 +40,11 @@ def mean_reciprocal_rank(ranks: Ints) -> float:
     return float(METRICS["mrr@10"](ranks).mean()) if len(ranks) else 0.0
 
 
+def mean_by_user(values: Floats, users: Ints) -> Floats:
+    users = np.unique(users, return_inverse=True)[1]
+    return np.bincount(users, values) / np.bincount(users)
+
+
 def estimate(values: Floats, users: Ints) -> Estimate:
     """Resamples whole users, because one user's labels are not independent."""
     users = np.unique(users, return_inverse=True)[1]

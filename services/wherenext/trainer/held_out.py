@@ -1,0 +1,118 @@
+"""Divides the events for the promotion check, so that no one user decides what is in a part."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from wherenext.common.arrays import Bools, Ints
+from wherenext.datasets.dataset import EventsByUser
+from wherenext.models.data.timeline import TEST, VALIDATION, Split, Timeline
+
+_MAX_HELD_OUT = 20_000
+
+
+class NotEnough(Exception):
+    """There is too little that is new to judge a candidate on."""
+
+
+@dataclass(frozen=True)
+class Minimum:
+    """What must be held out. Each method takes the user of every label."""
+
+    labels: int
+    users: int
+
+    @property
+    def shares(self) -> int:
+        """One user may have twice an even share of a part: with a minimum of 20 users, a tenth."""
+        return math.ceil(self.users / 2)
+
+    def most_for_one(self, users: Ints) -> int:
+        """The highest cap on each user's labels under which no one has more than their share."""
+        counts = np.sort(np.bincount(users, minlength=self.shares))[::-1]
+        # If the `n` busiest users are capped, the others' labels must fill the other shares.
+        others = counts[::-1].cumsum()[::-1][: self.shares]
+        return int((others // np.arange(self.shares, 0, -1)).min())
+
+    def count(self, users: Ints) -> int:
+        """How many labels there are, without anyone's excess."""
+        return int(np.minimum(np.bincount(users), self.most_for_one(users)).sum())
+
+    def require(self, users: Ints) -> None:
+        labels, distinct = self.count(users), len(np.unique(users))
+        if distinct < self.users:
+            raise NotEnough(f"new labels come from {distinct} users, and it takes {self.users}")
+        if labels < self.labels:
+            raise NotEnough(f"{labels:,} new labels count, and it takes {self.labels:,}")
+
+
+def hold_out(
+    by_user: EventsByUser, seen_through: int, least: Minimum
+) -> tuple[EventsByUser, Split]:
+    """Holds out the newest events, all later than `seen_through`.
+
+    Returns the events to use, and their split. Whoever has more than their share of a part keeps
+    only their newest events in it.
+    """
+    timeline = Timeline(by_user, Split())
+    labels = np.flatnonzero(timeline.earlier > 0)[::-1]
+    labels = labels[(-timeline.times[labels]).argsort(stable=True)]
+    times, users = timeline.times[labels], timeline.users[labels]
+    test_from, validation_from = _cuts(times, users, seen_through, least)
+
+    is_kept = np.ones(len(timeline.events), bool)
+    is_test, is_training = times >= test_from, times < validation_from
+    for part in (is_test, ~is_test & ~is_training, is_training):
+        is_kept[labels[part]] = _is_among_first(users[part], least.most_for_one(users[part]))
+    flags = iter(is_kept.tolist())
+    kept = {user: [e for e in events if next(flags)] for user, events in by_user.items()}
+    return kept, Split(validation_from=validation_from, test_from=test_from)
+
+
+def even_out_validation(timeline: Timeline) -> None:
+    """Leaves no user more validation labels than the median user, so none chooses the checkpoint.
+
+    The others are moved to the test part, which training ignores: take the test labels first.
+    """
+    labels = timeline.labels(VALIDATION)[::-1]
+    if len(labels):
+        users = timeline.users[labels]
+        median = math.ceil(np.median(np.unique(users, return_counts=True)[1]))
+        timeline.parts[labels[~_is_among_first(users, median)]] = TEST
+
+
+def _cuts(times: Ints, users: Ints, seen_through: int, least: Minimum) -> tuple[int, int]:
+    """Where the test part and the validation part begin. The labels are newest first."""
+    is_new = times > seen_through
+    least.require(users[is_new])
+    total, new = least.count(users), least.count(users[is_new])
+    if total < 3 * least.labels:
+        raise NotEnough(f"{total:,} labels count in all, and it takes {3 * least.labels:,}")
+    # Where there are plenty, half of the new ones are left for the candidate to learn from.
+    wanted = max(min(total // 10, new // 2, _MAX_HELD_OUT), 2 * least.labels)
+    enough_labels = _start_of(min(wanted, new, total // 3), times, users, least.shares)
+    enough_users = int(times[_is_among_first(users, 1)][least.users - 1])
+    test_from = validation_from = min(enough_labels, enough_users)
+
+    is_older = times < test_from
+    if validation := min(total // 20, least.count(users[is_older]), _MAX_HELD_OUT):
+        validation_from = _start_of(validation, times[is_older], users[is_older], least.shares)
+    if (training := least.count(users[times < validation_from])) < least.labels:
+        raise NotEnough(
+            f"{training:,} labels are left to learn from, and it takes {least.labels:,}"
+        )
+    return test_from, validation_from
+
+
+def _start_of(wanted: int, times: Ints, users: Ints, shares: int) -> int:
+    """The latest time since which there are `wanted` labels, with one share at most from a user."""
+    return int(times[_is_among_first(users, math.ceil(wanted / shares))][wanted - 1])
+
+
+def _is_among_first(users: Ints, most: int) -> Bools:
+    """Marks the first `most` entries of each user."""
+    order = users.argsort(stable=True)
+    is_marked = np.empty(len(users), bool)
+    is_marked[order] = np.arange(len(users)) - users[order].searchsorted(users[order]) < most
+    return is_marked
