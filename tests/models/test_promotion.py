@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -125,3 +126,26 @@ def test_the_held_out_period_reaches_back_until_it_has_enough_users():
         hold_out(by_user, 505, LEAST)
     with pytest.raises(NotEnough, match="left to learn from"):
         hold_out(busy | {f"gone-{n}": visits([1, 2]) for n in range(10)}, 0, LEAST)
+
+
+def test_any_small_system_either_waits_or_gets_parts_that_meet_the_minimum():
+    chance, divided = random.Random(0), 0
+    for _ in range(500):
+        least, span = Minimum(chance.randint(1, 12), chance.randint(1, 8)), chance.choice([5, 500])
+        by_user = {
+            f"user-{user}": sorted(
+                Event(chance.randint(1, span), "place", str(n))
+                for n in range(chance.choice([1, 2, 10, 100]))
+            )
+            for user in range(chance.randrange(15))
+        }
+        seen_through = chance.randrange(span)
+        with suppress(NotEnough):
+            timeline = Timeline(*hold_out(by_user, seen_through, least))
+            tested = timeline.labels(TEST)
+            assert timeline.times[tested].min() > seen_through
+            counts = np.unique(timeline.users[tested], return_counts=True)[1]
+            assert len(counts) >= least.users and counts.max() * least.shares <= len(tested)
+            assert len(timeline.labels(TRAIN)) >= least.labels
+            divided += 1
+    assert 100 < divided < 450
