@@ -14,7 +14,7 @@ from wherenext.common import clock
 from wherenext.datasets.dataset import Dataset
 from wherenext.domain import distinct_users
 from wherenext.domain.kinds import CHECK_INS, QUERIES
-from wherenext.domain.places import parse_place, place_key
+from wherenext.domain.places import current, parse_place, place_key
 from wherenext.domain.query_location import pack
 from wherenext.domain.window import Window, parse_window, user_hash
 from wherenext.ranking.catalogue import Catalogue
@@ -95,7 +95,7 @@ async def _fill_store(rig, settings, copies):
         for copy in range(copies):
             writes = []
             for entry, place in zip(stored, world.copied_places(real.places, copy), strict=True):
-                entry.place.CopyFrom(place)
+                current(entry).CopyFrom(place)
                 writes.append(
                     Write(place_key(place.place_id), None, entry.SerializeToString(), True)
                 )

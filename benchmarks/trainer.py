@@ -32,10 +32,11 @@ from wherenext.models.recommend.task import RecommendTask
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.settings import Settings
 from wherenext.storage.archive import Archive
-from wherenext.trainer.erasure import ErasureCutoffs
+from wherenext.trainer.cutoffs import ErasureCutoffs
 from wherenext.trainer.training_set import read_training_set
 started = time.perf_counter()
-dataset = read_training_set(Archive(Settings().archive), ErasureCutoffs({}, 0), 10**9)
+archive = Archive(Settings().archive)
+dataset = read_training_set(archive, ErasureCutoffs(archive.removals(), 0), 10**9)
 events = len(RecommendTask(dataset, Split(), Vocabulary({})).timeline.events)
 print(f'{{"events": {events}, "seconds": {time.perf_counter() - started}}}')
 """

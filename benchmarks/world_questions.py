@@ -14,7 +14,7 @@ def catalogue_of(dataset, copies=1):
     catalogue = dataset.catalogue()
     visited = ({event.subject for event in events} for events in dataset.check_ins.values())
     rows = [catalogue.rows[place] for places in visited for place in places]
-    catalogue.count_visitors(np.array(rows))
+    catalogue.count_visitors(np.array(rows), np.array(rows))
     originals, user_count = (
         catalogue.places[1:],
         catalogue.visitor_count[1 : len(catalogue)].tolist(),

@@ -76,6 +76,15 @@ class Client:
     def delete_user(self, user_id: str) -> None:
         self._call(self._events.DeleteUser, events.DeleteUserRequest(user_id=user_id))
 
+    def delete_place(self, place_id: str) -> None:
+        self._call(self._events.DeletePlace, events.DeletePlaceRequest(place_id=place_id))
+
+    def ban_phrase(self, text: str) -> None:
+        self._call(self._events.BanPhrase, events.PhraseRequest(text=text))
+
+    def unban_phrase(self, text: str) -> None:
+        self._call(self._events.UnbanPhrase, events.PhraseRequest(text=text))
+
     def recommend(
         self,
         user_id: str,

@@ -46,6 +46,10 @@ class UnreadableFormat(WherenextError):
     """Stored data is damaged, or comes from a later release."""
 
 
+class Damaged(UnreadableFormat):
+    """Stored data that no release can read."""
+
+
 BY_CODE = {
     kind.code: kind for kind in (InvalidInput, Unauthenticated, Forbidden, Exhausted, Unavailable)
 }

@@ -16,6 +16,7 @@ from tests.support.api import running_embedded
 from tests.support.builders import MADRID, at, check_in, ids, query
 from tests.support.programs import ROOT
 from wherenext.cli.export import everything_about
+from wherenext.domain import visibility
 from wherenext.domain.codec import STATE_FORMATS, parse_stored
 from wherenext.domain.window import user_hash
 from wherenext.registry.bundle import BUNDLE_FORMAT
@@ -34,7 +35,7 @@ from wherenext.storage.dead_letters import replay_letters
 from wherenext.storage.log.sqlite import LOG_FILE_FORMAT
 from wherenext.storage.records import DEAD_LETTER_FORMAT, RECORD_FORMAT
 from wherenext.storage.store.sqlite import STORE_FILE_FORMAT
-from wherenext.trainer.erasure import ErasureCutoffs
+from wherenext.trainer.cutoffs import ErasureCutoffs
 from wherenext.trainer.training_set import read_training_set
 from wherenext.v1.state_pb2 import StoredCheckpoint, StoredWeatherCalls
 
@@ -68,6 +69,13 @@ def upkeep(tmp_path):
     return unzipped("upkeep-v1.zip", tmp_path)
 
 
+@pytest.fixture
+def _five_make_public(monkeypatch):
+    """The rule under which the fixture's answers were saved."""
+    monkeypatch.setattr(visibility, "MIN_USERS_TO_GO_PUBLIC", 5)
+    monkeypatch.setattr(visibility.is_visible, "__defaults__", (5,))
+
+
 async def answers(api):
     asked = {"request_time": at(-24 * 60), "location": MADRID, "limit": 2}
     given = {}
@@ -85,6 +93,7 @@ async def answers(api):
     return given
 
 
+@pytest.mark.usefixtures("_five_make_public")
 @pytest.mark.parametrize("replayed", [False, True], ids=["from the store", "from the log"])
 async def test_a_saved_home_gives_the_answers_that_it_gave(home, replayed):
     if replayed:
@@ -92,13 +101,14 @@ async def test_a_saved_home_gives_the_answers_that_it_gave(home, replayed):
         with closing(sqlite3.connect(home / "log.sqlite")) as log, log:
             log.execute("UPDATE applied SET position = 0")
     async with running_embedded(home) as api:
-        await api.publish(check_ins=[check_in("user-3", "x")], queries=[query("user-3", "deleted")])
+        deleted = {"check_ins": [check_in("user-3", "x")], "queries": [query("user-3", "deleted")]}
+        assert [r.erased for r in (await api.call("Publish", **deleted)).rejected] == [True] * 2
         assert await answers(api) == json.loads((home / "answers.json").read_text())
 
 
 def test_a_saved_archive_gives_its_events(home):
     archive = Archive(home / "archive")
-    dataset = read_training_set(archive, ErasureCutoffs(archive.deletions(), 0), 10**6)
+    dataset = read_training_set(archive, ErasureCutoffs(archive.removals(), 0), 10**6)
     archived = dataset.queries[user_hash("user-1").hex()]
     windows = json.loads((home / "answers.json").read_text())["user-1"]["windows"]
     assert [MessageToDict(event.as_query("user-1")) for event in archived] == windows["queries"]

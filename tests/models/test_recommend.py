@@ -23,7 +23,7 @@ from wherenext.ranking.recommend.request import RecommendInput, place_history
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.registry.bundle import Bundle
 from wherenext.registry.model_store import ModelStore
-from wherenext.registry.user_vectors import without_users
+from wherenext.registry.vectors import without
 
 QUICK = {"caran": "caran:epochs=1,least_steps=60", "caran-paper": "caran-paper:epochs=1"}
 
@@ -100,7 +100,10 @@ def test_an_erased_user_is_answered_as_an_unknown_one_and_others_as_before(train
         return ranked(OnnxNetwork(graphs), task, [asked]).log_scores.tolist()
 
     model, graphs = trained
-    erased = without_users(Bundle(None, task.timeline.vocabulary, graphs), [1]).graphs
+    vocabulary = task.timeline.vocabulary
+    erased = without(
+        Bundle(None, vocabulary, graphs), "users", vocabulary.names["users"][:1]
+    ).graphs
     assert (scores(graphs, 1) != scores(graphs, 0)) == hasattr(model, "user")
     assert scores(erased, 1) == scores(erased, 0) and scores(erased, 2) == scores(graphs, 2)
 

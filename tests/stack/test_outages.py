@@ -11,13 +11,15 @@ from valkey import Valkey
 from tests.chaos import faults
 from tests.chaos.run import run_chaos
 from tests.support.api import eventually
-from tests.support.builders import LATER_WINDOW, check_in, crowd_at, ids, place
+from tests.support.builders import ENOUGH, LATER_WINDOW, check_in, crowd_at, ids, place
 from tests.support.services import services, start
+from wherenext.common import clock
 from wherenext.domain.kinds import CHECK_INS, Topic
 from wherenext.domain.window import user_hash
 from wherenext.errors import WherenextError
 from wherenext.process.lifecycle import when_available
 from wherenext.storage.log.kafka_config import topic_name
+from wherenext.storage.records import pack
 from wherenext.storage.store import Write
 from wherenext.storage.store.valkey import ValkeyStore
 
@@ -39,10 +41,13 @@ async def test_a_store_emptied_while_it_runs_is_rebuilt_and_a_gap_is_reported(st
         await api.publish(check_ins=[check_in("lost", "cafe")])
         [lost] = await log.read(Topic.EVENTS, {}, 9)
         await api.publish(
-            places=[place("bar"), place("cafe")], check_ins=crowd_at("bar", 5) + crowd_at("cafe", 6)
+            places=[place("bar"), place("cafe")],
+            check_ins=crowd_at("bar") + crowd_at("cafe", ENOUGH + 1),
         )
         await api.call("DeleteUser", user_id="visitor-0")
-        await api.publish(check_ins=[check_in("visitor-0", "bar", 1)])  # a phone's offline queue
+        late = [check_in("visitor-0", "bar", 1)]  # a phone's offline queue
+        await log.append(pack(CHECK_INS, None, late, clock.now()))
+        await api.settle()
         with closing(KafkaAdminClient(bootstrap_servers=stack_settings.kafka_servers)) as admin:
             admin.delete_records(
                 {TopicPartition(topic_name(stack_settings, Topic.EVENTS), lost.partition): 1}

@@ -8,7 +8,7 @@ import pytest
 from kafka import KafkaProducer
 
 from tests.support.api import eventually, running_embedded
-from tests.support.builders import at, check_in, ids, place, query
+from tests.support.builders import ENOUGH, at, check_in, ids, place, query
 from tests.support.programs import run
 from tests.support.services import is_ready, services
 from wherenext.common import clock
@@ -65,7 +65,7 @@ async def test_a_query_through_kafka_changes_the_next_suggest(with_models):
             SOURCE_MODEL,
         )
         assert await api.suggest("stranger", "vel") == []
-        await api.publish(queries=[query(f"user-{n}", "Velodrome") for n in range(4)])
+        await api.publish(queries=[query(f"user-{n}", "Velodrome") for n in range(ENOUGH - 1)])
         assert await eventually(lambda: api.suggest("stranger", "vel")) == ["Velodrome"]
 
 

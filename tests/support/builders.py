@@ -5,6 +5,7 @@ import time
 import jwt
 
 from wherenext.common import clock
+from wherenext.domain.visibility import MIN_USERS_TO_GO_PUBLIC
 from wherenext.storage.log import ConsumedRecord
 from wherenext.v1.resources_pb2 import CheckIn, Location, Place, Query
 from wherenext.v1.state_pb2 import StoredWindow
@@ -14,6 +15,7 @@ MADRID = Location(latitude=40.4168, longitude=-3.7038)
 TOKYO = Location(latitude=35.68, longitude=139.76)
 
 
+ENOUGH = MIN_USERS_TO_GO_PUBLIC
 LATER_WINDOW = StoredWindow(format_version=99).SerializeToString()
 SERVICE_KEY, JWT_SECRET = "service-key-" * 4, "shared-secret-" * 5
 WITH_TOKENS = {"service_keys": SERVICE_KEY, "jwt_issuer": "the-app", "jwt_audience": "wherenext"}
@@ -46,7 +48,7 @@ def place(place_id, location=MADRID, **fields):
     return Place(**{"place_id": place_id, "name": place_id, "location": location, **fields})
 
 
-def crowd_at(place_id, people):
+def crowd_at(place_id, people=ENOUGH):
     return [check_in(f"visitor-{number}", place_id) for number in range(people)]
 
 
@@ -58,6 +60,6 @@ async def nothing():
     pass
 
 
-def consumed(records):
+def consumed(records, time=NOW):
     """Produced records, as the log would hand them over."""
-    return [ConsumedRecord(each.topic, 0, n, NOW, each.value) for n, each in enumerate(records)]
+    return [ConsumedRecord(each.topic, 0, n, time, each.value) for n, each in enumerate(records)]

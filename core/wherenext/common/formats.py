@@ -4,9 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from wherenext.errors import UnreadableFormat
+from wherenext.errors import Damaged, UnreadableFormat
 
 T = TypeVar("T")
+
+
+def unchanged(stored: T) -> T:
+    """The migration to a version that only adds something, which earlier releases would miss."""
+    return stored
 
 
 @dataclass
@@ -23,7 +28,7 @@ class Format(Generic[T]):
 
     def require_readable(self, version: int) -> None:
         if version < 1:
-            raise UnreadableFormat(f"{self.name} is damaged: it has no format version")
+            raise Damaged(f"{self.name} is damaged: it has no format version")
         if version > self.version:
             raise UnreadableFormat(
                 f"{self.name} has format version {version}, and this release reads up to version "

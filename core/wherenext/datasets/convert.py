@@ -131,7 +131,8 @@ class _Output:
 
 def _cells(kind: str, item: Any) -> Sequence[object]:
     if kind == "places":
-        return item.place_id, *place_fields.to_row(item), clock.iso(clock.micros(item.update_time))
+        time = "" if item.undated else clock.iso(clock.micros(item.update_time))
+        return item.place_id, *place_fields.to_row(item), time
     time = clock.iso(clock.micros(item.event_time))
     if kind == "checkins":
         return item.user_id, item.place_id, time, item.event_id

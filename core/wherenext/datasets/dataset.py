@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from wherenext.common import clock
 from wherenext.domain.kinds import EVENT_KINDS, KIND_OF_TASK, EventKind, TaskName
-from wherenext.domain.places import apply_update, parse_place
+from wherenext.domain.places import apply_deletion, apply_update, parse_place
 from wherenext.domain.weather import apply_observation, cell_and_day, parse_weather
-from wherenext.domain.window import Event, in_order, user_hash
+from wherenext.domain.window import NO_CUTOFF, Event, in_order, user_hash
 from wherenext.ranking.catalogue import Catalogue
+from wherenext.storage.records import DecodedBatch
 from wherenext.v1.resources_pb2 import Place, WeatherObservation
 from wherenext.v1.state_pb2 import StoredPlace, StoredWeather
 
@@ -31,6 +33,8 @@ class Dataset:
     queries: EventsByUser = field(default_factory=dict)
     places: list[Place] = field(default_factory=list)  # updates, each with its update_time
     weather: list[WeatherObservation] = field(default_factory=list)
+    place_deletions: Mapping[str, int] = field(default_factory=dict)  # each place's latest
+    banned: list[str] = field(default_factory=list)  # phrases
     hash_of: Callable[[str], bytes] = user_hash  # the archive's users are hashes already
 
     def events(self, kind: EventKind) -> EventsByUser:
@@ -45,14 +49,16 @@ class Dataset:
         """As the feature service would build it, before anyone has visited."""
         places: dict[str, StoredPlace] = defaultdict(lambda: parse_place(None))
         for update in self.places:
-            apply_update(places[update.place_id], update, received=0)
+            apply_update(places[update.place_id], update, received=clock.END_OF_TIME)
+        for place_id, time in self.place_deletions.items():
+            apply_deletion(places[place_id], time)
         days: dict[tuple[int, int], StoredWeather] = defaultdict(lambda: parse_weather(None))
         for observation in self.weather:
             apply_observation(days[cell_and_day(observation)], observation)
 
         catalogue = Catalogue()
         for place_id in sorted(places):
-            catalogue.put(places[place_id].place, visitor_count=0)
+            catalogue.put_stored(place_id, places[place_id])
         for day in days.values():
             catalogue.weather.put(day)
         return catalogue
@@ -74,11 +80,14 @@ def without_rare_places(dataset: Dataset, min_visits: int) -> Dataset:
     return replace(dataset, check_ins=check_ins, places=places)
 
 
-def without_deleted(dataset: Dataset, deletions: Mapping[bytes, int]) -> Dataset:
-    def surviving(by_user: EventsByUser) -> EventsByUser:
-        cutoffs = {user: deletions.get(dataset.hash_of(user), 0) for user in by_user}
-        kept = {u: [e for e in events if e.survives(cutoffs[u])] for u, events in by_user.items()}
-        return {user: events for user, events in kept.items() if events}
+def without_removed(dataset: Dataset, removals: DecodedBatch) -> Dataset:
+    def surviving(user_id: str, events: list[Event]) -> list[Event]:
+        cutoff = removals.deletions.get(dataset.hash_of(user_id), NO_CUTOFF)
+        return events if cutoff is NO_CUTOFF else [e for e in events if not cutoff.drops(e)]
 
-    kept: dict[str, Any] = {kind.name: surviving(dataset.events(kind)) for kind in EVENT_KINDS}
-    return replace(dataset, **kept)
+    kept: dict[str, Any] = {
+        kind.name: {u: left for u, es in dataset.events(kind).items() if (left := surviving(u, es))}
+        for kind in EVENT_KINDS
+    }
+    banned = [folded for folded, ban in removals.bans.items() if ban.is_banned]
+    return replace(dataset, place_deletions=removals.place_deletions, banned=banned, **kept)

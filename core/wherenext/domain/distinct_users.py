@@ -30,3 +30,11 @@ def update(sketch: StoredCrowd, added: Iterable[int], removed: Iterable[int] = (
 def size(sketch: StoredCrowd) -> int:
     kept = len(sketch.hashes) // 4
     return round(kept * 2**32 / sketch.ceiling) if sketch.ceiling else kept
+
+
+def size_of_union(one: StoredCrowd, other: StoredCrowd) -> int:
+    if not other.hashes:
+        return size(one)
+    ceiling = min(one.ceiling or 2**32, other.ceiling or 2**32)
+    members = np.unique(np.frombuffer(one.hashes + other.hashes, "<u4"))
+    return round(int(np.count_nonzero(members < ceiling)) * 2**32 / ceiling)

@@ -10,9 +10,8 @@ from typing import Any, Literal
 
 from wherenext.domain import unverified, validation
 from wherenext.domain.keys import CHECK_INS_PREFIX, PHRASE_PREFIX, PLACE_PREFIX, QUERIES_PREFIX
-from wherenext.domain.phrases import counted_under_query
+from wherenext.domain.phrases import counted_under_query, folded_query
 from wherenext.domain.places import counted_under_place
-from wherenext.domain.text import fold
 from wherenext.domain.window import Event
 
 TaskName = Literal["recommend", "suggest"]
@@ -39,8 +38,8 @@ class Subject:
     item_id: Callable[[str], str]  # an event's subject, as a served list names it
 
 
-PLACE = Subject(PLACE_PREFIX, counted_under_place, unverified.place_id_of)
-PHRASE = Subject(PHRASE_PREFIX, counted_under_query, fold)
+PLACE = Subject(PLACE_PREFIX, counted_under_place, unverified.unmarked)
+PHRASE = Subject(PHRASE_PREFIX, counted_under_query, folded_query)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,11 +88,14 @@ QUERIES = EventKind(
 )
 PLACES = ItemKind("places", Topic.PLACES, validation.check_place)
 WEATHER = ItemKind("weather", Topic.WEATHER, validation.check_observation)
-DELETIONS = ItemKind("deletions", Topic.DELETIONS, validation.check_user_hash)
+DELETIONS = ItemKind("deletions", Topic.DELETIONS, validation.check_deletion)
+PLACE_DELETIONS = ItemKind("place_deletions", Topic.DELETIONS, validation.check_place_deletion)
+BANS = ItemKind("bans", Topic.DELETIONS, validation.check_ban)
 ERASURES = ItemKind("erasures", Topic.EVENTS, validation.check_erasure)
 SERVED = ItemKind("served", Topic.SERVED, validation.check_served)
 
 EVENT_KINDS = (CHECK_INS, QUERIES)
-KINDS = {kind.name: kind for kind in (*EVENT_KINDS, PLACES, WEATHER, DELETIONS, ERASURES, SERVED)}
+_OTHER_KINDS = (PLACES, WEATHER, DELETIONS, PLACE_DELETIONS, BANS, ERASURES, SERVED)
+KINDS = {kind.name: kind for kind in (*EVENT_KINDS, *_OTHER_KINDS)}
 KIND_OF_CODE = {kind.code: kind for kind in EVENT_KINDS}
 KIND_OF_TASK = {kind.task: kind for kind in EVENT_KINDS}

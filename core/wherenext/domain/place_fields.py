@@ -13,24 +13,21 @@ from wherenext.v1.resources_pb2 import Location, Place
 class PlaceField(NamedTuple):
     name: str  # in Place
     type: type  # str, bool (which may be unset) or Location
-    set_at: (
-        str  # the time in StoredPlace that orders its updates; fields that share one go together
-    )
     is_shown: bool = True  # in answers
     aliases: str = ""  # other usual names of its column in users' files, in order of preference
 
 
+# A field's position is stored, so new ones go last. A flag that is true shows less.
 PLACE_FIELDS = (
-    PlaceField("name", str, "details_micros", aliases="placename venuename title"),
+    PlaceField("name", str, aliases="placename venuename title"),
     PlaceField(
         "category",
         str,
-        "details_micros",
         aliases="venuecategory placecategory categoryname amenity shop tourism leisure",
     ),
-    PlaceField("location", Location, "details_micros"),
-    PlaceField("private", bool, "private_micros", is_shown=False, aliases="isprivate"),
-    PlaceField("hidden", bool, "hidden_micros", is_shown=False, aliases="ishidden"),
+    PlaceField("location", Location),
+    PlaceField("private", bool, is_shown=False, aliases="isprivate"),
+    PlaceField("hidden", bool, is_shown=False, aliases="ishidden"),
 )
 
 
@@ -46,7 +43,7 @@ PLACE_COLUMNS = {name: kind for field in PLACE_FIELDS for name, kind in _columns
 
 def is_given(place: Place, field: PlaceField) -> bool:
     if field.type is str:
-        return bool(getattr(place, field.name))
+        return bool(getattr(place, field.name)) or field.name in place.clear_fields
     return place.HasField(field.name)  # type: ignore[arg-type]
 
 

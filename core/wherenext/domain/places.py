@@ -1,29 +1,34 @@
-"""A place in the store, and how its updates merge."""
+"""A place in the store, and how its updates merge.
 
+Dated updates and files' undated rows are merged apart, and `current` combines the two. A file's
+date says only when it was last saved or copied, so its rows must not undo what came in between.
+"""
+
+import math
 from typing import Any
 
-from wherenext.common import clock
-from wherenext.domain import unverified
+from wherenext.common import clock, geo
+from wherenext.domain import distinct_users, streaks, unverified
 from wherenext.domain.codec import parse_stored
 from wherenext.domain.keys import PLACE_PREFIX
 from wherenext.domain.place_fields import PLACE_FIELDS, PlaceField, is_given
 from wherenext.v1.resources_pb2 import Location, Place
 from wherenext.v1.state_pb2 import StoredPlace
 
-# The fields that an update sets together, by the time in StoredPlace that orders them.
-_GROUPS = {
-    field.set_at: [other for other in PLACE_FIELDS if other.set_at == field.set_at]
-    for field in PLACE_FIELDS
-}
+MOVE_KM = 0.2  # a shorter step only corrects the pin
 
 
 def place_key(place_id: str) -> bytes:
     return PLACE_PREFIX + place_id.encode()
 
 
+def place_id_at(key: bytes) -> str:
+    return key.removeprefix(PLACE_PREFIX).decode()
+
+
 def counted_under_place(subject: str) -> dict[bytes, str]:
     """The id of the place whose visitors a check-in adds to, by its key in the store."""
-    place_id = unverified.place_id_of(subject)
+    place_id = unverified.unmarked(subject)
     return {place_key(place_id): place_id}
 
 
@@ -31,28 +36,142 @@ def parse_place(value: bytes | None) -> StoredPlace:
     return parse_stored(StoredPlace, value)
 
 
+def current(stored: StoredPlace) -> Place:
+    """The place as it stands. It has no location until one is published, or after a deletion."""
+    if not (stored.set_micros and stored.undated_streaks):
+        return stored.place if stored.set_micros else stored.undated_place
+    place = Place()
+    place.CopyFrom(stored.place)
+    for field, time, streak in zip(
+        PLACE_FIELDS, stored.set_micros, stored.undated_streaks, strict=False
+    ):
+        is_flagged = field.type is bool and getattr(place, field.name)
+        if streak.first_micros > time and not is_flagged:
+            _copy(field, stored.undated_place, place)
+    return place
+
+
+def moved_time(stored: StoredPlace) -> int:
+    """When it last moved by over MOVE_KM or was deleted, or else 0."""
+    return max(stored.stay.first_micros if stored.stay.other_micros else 0, stored.deletion_micros)
+
+
+def visitor_counts(stored: StoredPlace) -> tuple[int, int]:
+    """Of everyone, which ranks the place, and of verified visitors, which can make it public."""
+    everyone = distinct_users.size_of_union(stored.crowd, stored.unverified_crowd)
+    return everyone, distinct_users.size(stored.crowd)
+
+
 def update_time(update: Place, received: int) -> int:
-    return clock.micros(update.update_time) if update.HasField("update_time") else received
+    """Never after its receipt, or a fast clock would make the next updates lose."""
+    if update.HasField("update_time"):
+        return min(clock.micros(update.update_time), received)
+    return received
+
+
+def is_erased_by(deletion: int, update: Place, received: int) -> bool:
+    return bool(deletion) and (update.undated or update_time(update, received) <= deletion)
 
 
 def apply_update(stored: StoredPlace, update: Place, received: int) -> None:
-    """The newest update of each group of fields wins, so the order of arrival does not matter."""
-    time, place = update_time(update, received), stored.place
-    place.place_id = update.place_id
-    for set_at, fields in _GROUPS.items():
-        lead = time - getattr(stored, set_at)
-        if lead < 0 or not any(is_given(update, field) for field in fields):
-            continue
-        # At equal times the greater values win. For a flag that is true, which shows less.
-        if lead or _values(update, fields) > _values(place, fields):
-            setattr(stored, set_at, time)
-            for field in fields:
-                _copy(field, update, place)
+    """Each field's newest update wins, so the order of arrival does not matter."""
+    if is_erased_by(stored.deletion_micros, update, received):
+        return
+    time, before = update_time(update, received), _position(current(stored).location)
+    merge = _merge_undated if update.undated else _merge_dated
+    (stored.undated_place if update.undated else stored.place).place_id = update.place_id
+    for index, field in enumerate(PLACE_FIELDS):
+        if is_given(update, field):
+            is_news = merge(stored, index, update, time)
+            if field.type is Location:
+                _note_step(stored, index, before)
+                if is_news:
+                    _note_sighting(stored, update.location, time)
 
 
-def _values(place: Place, fields: list[PlaceField]) -> list[Any]:
-    values = (getattr(place, field.name) for field in fields)
-    return [(v.latitude, v.longitude) if isinstance(v, Location) else v for v in values]
+def apply_deletion(stored: StoredPlace, time: int) -> None:
+    """Leaves only the time, and whatever was set after it."""
+    if time <= stored.deletion_micros:
+        return
+    later = [
+        (update, at) for update, at in as_updates(stored) if not is_erased_by(time, update, at)
+    ]
+    stored.CopyFrom(parse_place(None))
+    stored.deletion_micros = time
+    for update, at in later:
+        apply_update(stored, update, at)
+
+
+def as_updates(stored: StoredPlace) -> list[tuple[Place, int]]:
+    """Updates, with their times, that set every field as it is stored."""
+    firsts = [streak.first_micros for streak in stored.undated_streaks]
+    updates: dict[tuple[bool, int], Place] = {}
+    for is_undated, source, times in (
+        (False, stored.place, list(stored.set_micros)),
+        (True, stored.undated_place, firsts),
+    ):
+        for field, time in zip(PLACE_FIELDS, times, strict=False):
+            if time:
+                empty = Place(place_id=source.place_id, undated=is_undated)
+                _copy(field, source, update := updates.setdefault((is_undated, time), empty))
+                if not is_given(update, field):
+                    update.clear_fields.append(field.name)
+    return [(update, time) for (_, time), update in updates.items()]
+
+
+def _merge_dated(stored: StoredPlace, index: int, update: Place, time: int) -> bool:
+    field, times = PLACE_FIELDS[index], stored.set_micros
+    times.extend([0] * (len(PLACE_FIELDS) - len(times)))
+    # At equal times the greater value wins. For a flag that is true, which shows less.
+    if (time, _value(update, field)) > (times[index], _value(stored.place, field)):
+        times[index] = time
+        _copy(field, update, stored.place)
+    return True
+
+
+def _merge_undated(stored: StoredPlace, index: int, update: Place, time: int) -> bool:
+    """False for a value that the rows have had already, which keeps its earlier time."""
+    while len(stored.undated_streaks) < len(PLACE_FIELDS):
+        stored.undated_streaks.add()
+    field, streak = PLACE_FIELDS[index], stored.undated_streaks[index]
+    given, held = _value(update, field), _value(stored.undated_place, field)
+    if streak.first_micros and given == held:
+        streaks.note_same(streak, time)
+        return False
+    if (time, given) > (streaks.last_time(streak), held):
+        streaks.note_new(streak, time)
+        _copy(field, update, stored.undated_place)
+    else:
+        streaks.note_old(streak, time)
+    return True
+
+
+def _note_step(stored: StoredPlace, index: int, before: geo.Point) -> None:
+    """A move is measured from the anchor too, so that many short steps add up to one."""
+    location, stay = current(stored).location, stored.stay
+    firsts = (streak.first_micros for streak in stored.undated_streaks[index : index + 1])
+    since = max([*stored.set_micros[index : index + 1], *firsts])
+    km = max(math.dist(_position(location), each) for each in (_position(stored.anchor), before))
+    if stay.first_micros and km <= MOVE_KM:
+        streaks.note_same(stay, since)
+    else:
+        streaks.note_new(stay, max(since, streaks.last_time(stay)))
+        stored.anchor.latitude, stored.anchor.longitude = location.latitude, location.longitude
+
+
+def _note_sighting(stored: StoredPlace, location: Location, time: int) -> None:
+    """An update that came late leaves the location alone, but may show that the place has moved."""
+    is_near = math.dist(_position(location), _position(stored.anchor)) <= MOVE_KM
+    (streaks.note_same if is_near else streaks.note_old)(stored.stay, time)
+
+
+def _position(location: Location) -> geo.Point:
+    return geo.point(location.latitude, location.longitude)
+
+
+def _value(place: Place, field: PlaceField) -> Any:
+    value = getattr(place, field.name)
+    return (value.latitude, value.longitude) if field.type is Location else value
 
 
 def _copy(field: PlaceField, source: Place, target: Place) -> None:

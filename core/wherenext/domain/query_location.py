@@ -13,6 +13,7 @@ from wherenext.v1.resources_pb2 import Location, Query
 TRAVEL_MODES = ("", "driving", "walking", "cycling", "transit")
 
 _PACKED = struct.Struct("<4dB")
+SIZE = _PACKED.size
 _NOWHERE = _PACKED.pack(*[math.nan] * 4, 0)
 _COLUMNS = np.dtype([("position", "<f8", 2), ("destination", "<f8", 2), ("mode", "u1")])
 
@@ -38,15 +39,15 @@ def unpack_into(query: Query, packed: bytes) -> None:
 
 
 def last(joined: bytes, count: int) -> bytes:
-    return joined[len(joined) - count * _PACKED.size :]
+    return joined[len(joined) - count * SIZE :]
 
 
 def split(joined: bytes) -> list[bytes]:
-    return [joined[start : start + _PACKED.size] for start in range(0, len(joined), _PACKED.size)]
+    return [joined[start : start + SIZE] for start in range(0, len(joined), SIZE)]
 
 
 def padded(joined: bytes, count: int) -> bytes:
-    return joined + _NOWHERE * (count - len(joined) // _PACKED.size)
+    return joined + _NOWHERE * (count - len(joined) // SIZE)
 
 
 def columns(joined: bytes) -> Array:

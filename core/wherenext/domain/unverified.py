@@ -1,11 +1,16 @@
-"""Check-ins that no backend has vouched for, because they came with a user's own token.
+"""Events that no backend has vouched for, because they came with a user's own token.
 
-Anyone with a token can check in at a guessed id, so these never open a place that strangers may
-not see. In windows and in the archive, their subject is the place's id with a mark before it.
+Anyone with a token can check in at a guessed id or search for a guessed text, so these never open a
+place or help to make anything public. In windows and in the archive, their subject has a mark
+before it.
 """
 
-MARK = "\0"  # no id starts with it; it sorts first, so a verified copy of the same event wins
+MARK = "\0"  # no id or query starts with it; it sorts first, so a verified copy of an event wins
 
 
-def place_id_of(subject: str) -> str:
+def unmarked(subject: str) -> str:
     return subject.removeprefix(MARK)
+
+
+def is_verified(subject: str) -> bool:
+    return not subject.startswith(MARK)

@@ -9,7 +9,7 @@ from wherenext.domain.place_fields import PLACE_FIELDS, is_given
 from wherenext.domain.query_location import TRAVEL_MODES
 from wherenext.domain.weather import CONDITION_CODES, CONDITIONS
 from wherenext.errors import InvalidInput
-from wherenext.v1.records_pb2 import Deletion, Erasure, ServedList
+from wherenext.v1.records_pb2 import Deletion, Erasure, PhraseBan, PlaceDeletion, ServedList
 from wherenext.v1.resources_pb2 import CheckIn, Location, Place, Query, Route, WeatherObservation
 
 MAX_ID_LENGTH = 128
@@ -74,11 +74,17 @@ def check_check_in(check_in: CheckIn, received: int) -> None:
     check_id("place_id", check_in.place_id)
 
 
+def _check_phrase(text: str) -> None:
+    if not text.strip():
+        raise InvalidInput("text is required")
+    if text[0] == unverified.MARK:
+        raise InvalidInput("text may not start with U+0000")
+    check_text("text", text)
+
+
 def check_query(query: Query, received: int) -> None:
     _check_event(query, received)
-    if not query.text.strip():
-        raise InvalidInput("text is required")
-    check_text("text", query.text)
+    _check_phrase(query.text)
     check_location("location", query.location)
     if query.HasField("route"):
         check_route(query.route)
@@ -94,8 +100,14 @@ def check_place(place: Place, received: int) -> None:
             check_location(field.name, getattr(place, field.name))
     if place.HasField("update_time"):
         check_past_time("update_time", place.update_time, received)
-    if not place.HasField("location") and {field.type for field in given} != {bool}:
-        raise InvalidInput("location is required, unless the update sets only private or hidden")
+    if cleared := place.clear_fields:
+        empty = {f.name for f in given if f.type is str and not getattr(place, f.name)}
+        if len(cleared) != len(empty):
+            raise InvalidInput(
+                "clear_fields may name only texts that the update leaves empty, once"
+            )
+    if not given:
+        raise InvalidInput("location is required, unless the update gives some other field")
 
 
 def check_observation(observation: WeatherObservation, received: int) -> None:
@@ -109,6 +121,20 @@ def check_observation(observation: WeatherObservation, received: int) -> None:
 def check_user_hash(item: Deletion | Erasure | ServedList, received: int) -> None:
     if len(item.user_hash) != 16:
         raise InvalidInput("user_hash must be 16 bytes")
+
+
+def check_deletion(deletion: Deletion, received: int) -> None:
+    check_user_hash(deletion, received)
+    if deletion.HasField("through_time"):
+        check_past_time("through_time", deletion.through_time, received)
+
+
+def check_place_deletion(deletion: PlaceDeletion, received: int) -> None:
+    check_id("place_id", deletion.place_id)
+
+
+def check_ban(ban: PhraseBan, received: int) -> None:
+    _check_phrase(ban.text)
 
 
 def check_erasure(erasure: Erasure, received: int) -> None:

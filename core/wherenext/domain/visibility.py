@@ -6,7 +6,7 @@ from typing import Any
 from wherenext.domain.dwellings import is_dwelling
 from wherenext.v1.resources_pb2 import Place
 
-MIN_USERS_TO_GO_PUBLIC = 5
+MIN_USERS_TO_GO_PUBLIC = 20  # verified ones; five could be one family
 
 
 def is_visible(
@@ -18,12 +18,22 @@ def is_visible(
 ) -> Any:
     """The privacy rule, for one item or for arrays of them. By default the viewer is a stranger.
 
-    `user_count` distinct users have visited it or searched for it, and `min_users` must have
-    before strangers may see it. It `is_own` if the viewer has a verified check-in there, or has
-    made that query.
+    `user_count` distinct users have a verified check-in there or query for it, and `min_users` must
+    have before strangers may see it. It `is_own` if a check-in of the viewer's `opens` the place,
+    or if they have made that query.
     """
     is_not_hidden = is_hidden ^ True  # `not`, in a form that also takes arrays
     return is_not_hidden & (is_own | (user_count >= min_users))
+
+
+def opens(verified_visit: int, moved: int) -> bool:
+    """Whether a verified check-in at that time shows its visitor a place that last moved then."""
+    return verified_visit > moved
+
+
+def withholds_more(after: Place, before: Place) -> bool:
+    """Whether a change takes a place from some who could see it."""
+    return after.hidden > before.hidden or min_visitors(after) > min_visitors(before)
 
 
 def min_visitors(place: Place) -> float:

@@ -6,7 +6,8 @@ It is only a shortcut for Window.merged, and a property test checks that both gi
 import struct
 from typing import Any
 
-from wherenext.domain.window import REMEMBERED, WINDOW_SIZE, Event
+from wherenext.domain.unverified import MARK
+from wherenext.domain.window import REMEMBERED, WINDOW_SIZE, Cutoff, Event, still_remembered
 from wherenext.v1.state_pb2 import StoredWindow
 
 _TIME = struct.Struct("<q")
@@ -17,8 +18,9 @@ _TO_FRONT = [bytes([*range(1, slot + 1), 0, *range(slot + 1, 256)]) for slot in 
 def can_append(stored: StoredWindow, value: bytes, oldest_first: list[Event]) -> bool:
     """Whether all are new, and newer than the window. `value` is `stored` as bytes."""
     newest, ids = _TIME.unpack_from(stored.times)[0] if stored.times else 0, set()
+    cutoff = Cutoff.of(stored) if stored.deletion_micros or stored.dropped_through_micros else None
     for event in oldest_first:
-        if event.time <= newest or not event.survives(stored.deletion_micros):
+        if event.time <= newest or (cutoff and cutoff.drops(event)):
             return False
         if event_id := event.event_id:
             if event_id in ids or (event_id.encode() in value and event_id in stored.event_ids):
@@ -41,15 +43,26 @@ def append_event(stored: StoredWindow, event: Event) -> bool:
         del subjects[slot : slot + 1]
         subjects.insert(0, event.subject)
     stored.slots = slots = b"\0" + stored.slots[:kept].translate(_TO_FRONT[slot])
-    room = len(subjects) if len(subjects) <= REMEMBERED else max(max(slots) + 1, REMEMBERED)
-    del subjects[room:]
-    stored.subject_times = (time + latest[: 8 * slot] + latest[8 * slot + 8 :])[: 8 * room]
+    stored.subject_times = time + latest[: 8 * slot] + latest[8 * slot + 8 :]
+    if len(subjects) > REMEMBERED:
+        _forget_subjects(stored, max(slots) + 1, has_marks=min(event.subject, *listed)[0] == MARK)
     stored.times = time + stored.times[: 8 * kept]
     if event.location:
         stored.details = event.location + stored.details[: len(event.location) * kept]
     _push(stored.event_ids, event.event_id, kept)
     _push(stored.lead_micros, event.clock_skew, kept)
     return slot == len(listed)
+
+
+def _forget_subjects(stored: StoredWindow, present: int, has_marks: bool) -> None:
+    subjects, latest, room = stored.subjects, stored.subject_times, max(present, REMEMBERED)
+    beyond, times = subjects[room:], latest[: 8 * room]
+    kept = still_remembered(subjects[:], room) if has_marks else ()
+    del subjects[room:]
+    for subject in kept:
+        subjects.append(subject)
+        times += latest[8 * (room + beyond.index(subject)) :][:8]
+    stored.subject_times = times
 
 
 def _push(column: Any, value: str | int, kept: int) -> None:

@@ -7,10 +7,12 @@ import numpy as np
 from wherenext.common import geo
 from wherenext.common.arrays import Bools, Ints
 from wherenext.common.clock import Zones
+from wherenext.domain.places import current, moved_time, visitor_counts
 from wherenext.domain.visibility import is_visible, min_visitors
 from wherenext.domain.weather import WeatherTable, cell_at
 from wherenext.ranking.base import Items
 from wherenext.v1.resources_pb2 import Location, Place
+from wherenext.v1.state_pb2 import StoredPlace
 
 
 class Position(NamedTuple):
@@ -23,7 +25,7 @@ class Position(NamedTuple):
 
 class Catalogue(Items):
     _columns = (*Items._columns, "points", "zones", "cells", "categories", "visitor_count")
-    _columns += ("min_visitors", "geometry_versions")
+    _columns += ("verified_count", "min_visitors", "geometry_versions")
 
     def __init__(self) -> None:
         super().__init__()
@@ -36,7 +38,9 @@ class Catalogue(Items):
         self.cells = np.zeros(1, np.int64)
         self.categories = np.zeros(1, np.int64)
         self.visitor_count = np.zeros(1, np.int64)
-        self.min_visitors = np.zeros(1)  # visitors before strangers may see it
+        self.verified_count = np.zeros(1, np.int64)  # those of them with a verified check-in
+        self.min_visitors = np.zeros(1)  # verified visitors before strangers may see it
+        self.moved: dict[int, int] = {}  # by row, for the few places that have: when
         # Rises when a public place appears, goes, moves or changes its text.
         self.geometry_version = 0
         self.geometry_versions = np.zeros(1, np.int64)  # the version at which each row last did
@@ -45,9 +49,20 @@ class Catalogue(Items):
         position = location.latitude, location.longitude
         return Position(geo.point(*position), self.time_zones.at(*position), cell_at(*position))
 
-    def put(self, place: Place, visitor_count: int) -> None:
+    def put_stored(self, place_id: str, stored: StoredPlace) -> None:
+        place = current(stored)
         if not place.HasField("location"):
-            return  # visited or flagged before it was published
+            if place_id not in self.rows:
+                return  # visited or flagged before it was published
+            place = Place(place_id=place_id, location=Location(), hidden=True)  # deleted
+        self.put(place, *visitor_counts(stored))
+        if moved := moved_time(stored):
+            self.moved[self.rows[place_id]] = moved
+        else:
+            self.moved.pop(self.rows[place_id], None)
+
+    def put(self, place: Place, visitor_count: int, verified_count: int | None = None) -> None:
+        """By default all of its visitors are verified."""
         row = self.rows.get(place.place_id) or self._add_row(place.place_id)
         if place != self.places[row]:
             # A copy, since a part of a message keeps the whole message in memory.
@@ -59,29 +74,35 @@ class Catalogue(Items):
             self.shown[row] = is_visible(0, is_hidden=place.hidden, is_own=True)
             if self.public[row]:
                 self.geometry_versions[row] = self.geometry_version = self.geometry_version + 1
-        self.set_visitor_count(row, visitor_count)
+        self._set_counts(
+            row, visitor_count, visitor_count if verified_count is None else verified_count
+        )
 
-    def would_be_public(self, rows: int | Ints, visitor_count: int | Ints) -> Bools:
+    def would_be_public(self, rows: int | Ints, verified_count: int | Ints) -> Bools:
         public: Bools = is_visible(
-            visitor_count, self.min_visitors[rows], is_hidden=~self.shown[rows]
+            verified_count, self.min_visitors[rows], is_hidden=~self.shown[rows]
         )
         return public
 
-    def set_visitor_count(self, rows: int | Ints, visitor_count: int | Ints) -> None:
-        public = self.would_be_public(rows, visitor_count)
+    def count_visitors(self, first_visits: Ints, first_verified_visits: Ints) -> None:
+        """Sets every count. Each argument has a place's row once for each such visitor."""
+        size = len(self)
+        visitors = np.bincount(first_visits, minlength=size)
+        verified = np.bincount(first_verified_visits, minlength=size)
+        differs = (visitors != self.visitor_count[:size]) | (verified != self.verified_count[:size])
+        if len(changed := np.flatnonzero(differs)):
+            self._set_counts(changed, visitors[changed], verified[changed])
+
+    def _set_counts(self, rows: int | Ints, visitors: int | Ints, verified: int | Ints) -> None:
+        public = self.would_be_public(rows, verified)
         if (flipped := public != self.public[rows]).any():
             self.geometry_version += 1
             self.geometry_versions[rows] = np.where(
                 flipped, self.geometry_version, self.geometry_versions[rows]
             )
-        self.visitor_count[rows], self.public[rows] = visitor_count, public
+        self.visitor_count[rows], self.verified_count[rows] = visitors, verified
+        self.public[rows] = public
         self._touch(rows)
-
-    def count_visitors(self, first_visits: Ints) -> None:
-        """Sets every count. `first_visits` has a place's row once for each of its visitors."""
-        visitor_count = np.bincount(first_visits, minlength=len(self))
-        if len(changed := np.flatnonzero(visitor_count != self.visitor_count[: len(self)])):
-            self.set_visitor_count(changed, visitor_count[changed])
 
     def _add_row(self, name: str) -> int:
         self.places.append(Place())

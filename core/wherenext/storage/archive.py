@@ -1,104 +1,124 @@
-"""The log's content in Parquet, kept beyond the log's own retention.
+"""The log's content in Parquet. It outlives the log's retention, and the log itself."""
 
-    FORMAT                                            the format version that was last written
-    v1/TOPIC/PARTITION-LAST_OFFSET-NEWEST.parquet     NEWEST: when its last record was logged
-    v1/gaps/TOPIC-PARTITION-FIRST-LAST                offsets that were gone before they were read
-
-The names are the only record of progress, so a file and its checkpoint cannot disagree. Two
-archivers at once may write an event twice, which changes nothing: events are a set.
-"""
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 from pyarrow import compute, parquet
 
 from wherenext.common.formats import Format
 from wherenext.domain.kinds import Topic
-from wherenext.errors import InvalidInput
+from wherenext.errors import Damaged, InvalidInput
 from wherenext.settings import Settings
-from wherenext.storage.archive_tables import SCHEMAS, as_observation, as_place
+from wherenext.storage.archive_files import ROOT, File, Gap, Part, Segment, file_named, gap_named
+from wherenext.storage.archive_tables import SCHEMAS, as_batch, as_observation, as_place
 from wherenext.storage.files import PARTIAL, Folder
+from wherenext.storage.records import DecodedBatch
 from wherenext.v1.resources_pb2 import Place, WeatherObservation
 
-# A migration takes a topic and the table of one file, as it is stored, and returns both.
-ARCHIVE_FORMAT: Format[tuple[Topic, pa.Table]] = Format("the archive", migrations=())
 _VERSION_KEY = b"format_version"  # in each file's metadata; a file without it is of version 1
-_ROOT = "v1"  # the version of the files' names, which a migration does not change
 # Where a file differs from its table in archive_tables.
 _STORED_NAMES = {"kind": "is_query", "location": "detail", "clock_skew": "lead"}
 _STORED_TYPES = {"is_query": pa.bool_(), "time": pa.timestamp("us", "UTC")}
+_ADDED_IN_VERSION_2: dict[Topic, dict[str, Any]] = {
+    Topic.PLACES: {"clear_fields": "", "undated": False},
+    Topic.DELETIONS: {"dropped_through": 0, "place_id": None, "phrase": None, "is_banned": None},
+}
 
 
-class Part(NamedTuple):
-    topic: Topic
-    partition: int
-    last_offset: int
-    newest: int
-
-    @property
-    def name(self) -> str:
-        return f"{_ROOT}/{self.topic}/{self.partition}-{self.last_offset:015}-{self.newest}.parquet"
+def _with_the_columns_of_version_2(stored: tuple[Topic, pa.Table]) -> tuple[Topic, pa.Table]:
+    topic, table = stored
+    for name, value in _ADDED_IN_VERSION_2.get(topic, {}).items():
+        table = table.append_column(name, pa.repeat(value, len(table)))
+    return topic, table
 
 
-class Gap(NamedTuple):
-    topic: str
-    partition: int
-    first: int
-    last: int
-
-    def __str__(self) -> str:
-        return "{} partition {}, offsets {} to {}".format(*self)
+# A migration takes a topic and the table of one file, as it is stored, and returns both.
+ARCHIVE_FORMAT = Format("the archive", migrations=(_with_the_columns_of_version_2,))
 
 
 class Archive:
+    """A damaged file is passed over, so that it holds up nothing else. See `require_whole`."""
+
     def __init__(self, url: str | Path) -> None:
         self.folder = Folder(url)
-        with suppress(FileNotFoundError):
+        self.damaged: set[File] = set()  # those met so far
+        with suppress(FileNotFoundError, ValueError):  # each file has its version too
             ARCHIVE_FORMAT.require_readable(int(self.folder.read("FORMAT")))
 
-    def parts(self, topic: Topic) -> list[Part]:
-        names = (name.rpartition("/")[2] for name in self.folder.names(f"{_ROOT}/{topic}"))
-        stems = (name.removesuffix(".parquet") for name in names if name.endswith(".parquet"))
-        return [Part(topic, *map(int, stem.split("-"))) for stem in stems]
+    def files(self, topic: Topic) -> list[File]:
+        """Parts first, and then segments from the newest back."""
+        named = (file_named(topic, name) for name in self.folder.names(f"{ROOT}/{topic}"))
+        return sorted(
+            filter(None, named), key=lambda f: (1, -f.last) if isinstance(f, Segment) else (0, 0)
+        )
+
+    def latest_parts(self, topic: Topic) -> dict[int, Part]:
+        """By partition."""
+        parts = sorted(file for file in self.files(topic) if isinstance(file, Part))
+        return {part.partition: part for part in parts}
 
     def offsets(self, topic: Topic) -> dict[int, int]:
         """The last one archived, by partition."""
-        return {part.partition: part.last_offset for part in self.parts(topic)}
+        return {number: part.last_offset for number, part in self.latest_parts(topic).items()}
 
-    def write(self, part: Part, table: pa.Table) -> None:
+    def write(self, file: File, table: pa.Table) -> None:
         sink = pa.BufferOutputStream()
-        parquet.write_table(_as_stored(table), sink, compression="zstd")
-        self.folder.write(part.name, sink.getvalue().to_pybytes())
+        parquet.write_table(_as_stored(table), sink, compression="zstd", write_page_checksum=True)
+        self.folder.write(file.name, sink.getvalue().to_pybytes())
 
-    def read(self, part: Part, columns: Sequence[str] | None = None) -> pa.Table:
-        """With the columns of `archive_tables.SCHEMAS`, or with those named."""
-        schema = SCHEMAS[part.topic]
+    def read(self, file: File, columns: Sequence[str] | None = None) -> pa.Table | None:
+        """With the columns of `archive_tables.SCHEMAS`, or with those named.
+
+        None if the file is damaged, or if another run has merged it meanwhile.
+        """
+        schema = SCHEMAS[file.topic]
         schema = pa.schema(map(schema.field, columns or schema.names))
-        file = parquet.ParquetFile(pa.BufferReader(self.folder.read(part.name)))
-        version = int((file.schema_arrow.metadata or {}).get(_VERSION_KEY, 1))
-        if version == ARCHIVE_FORMAT.version:
-            table = file.read([_STORED_NAMES.get(name, name) for name in schema.names])
-        else:
-            _, table = ARCHIVE_FORMAT.upgrade((part.topic, file.read()), version)
-        return _from_stored(table, schema)
+        try:
+            data = pa.BufferReader(self.folder.read(file.name))
+            opened = parquet.ParquetFile(data, page_checksum_verification=True)
+            version = int((opened.schema_arrow.metadata or {}).get(_VERSION_KEY, 1))
+            if version == ARCHIVE_FORMAT.version:
+                table = opened.read([_STORED_NAMES.get(name, name) for name in schema.names])
+            else:
+                _, table = ARCHIVE_FORMAT.upgrade((file.topic, opened.read()), version)
+            return _from_stored(table, schema)
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError, KeyError):  # pyarrow's errors for bad bytes are of these kinds
+            self.damaged.add(file)
+            return None
+
+    def tables(
+        self,
+        topic: Topic,
+        columns: Sequence[str] | None = None,
+        is_wanted: Callable[[File], bool] = bool,
+    ) -> Iterator[tuple[File, pa.Table]]:
+        """Every row at least once. It lists again at the end, since a merge may have moved some."""
+        seen: set[File] = set()
+        while unseen := [file for file in self.files(topic) if file not in seen]:
+            seen.update(unseen)
+            for file in filter(is_wanted, unseen):
+                if table := self.read(file, columns):
+                    yield file, table
 
     def rows(self, topic: Topic, user_hash: bytes | None = None) -> Iterator[dict[str, Any]]:
-        for table in map(self.read, self.parts(topic)):
+        for _, table in self.tables(topic):
             if user_hash is not None:
                 table = table.filter(
                     compute.field("user_hash") == pa.scalar(user_hash, pa.binary(16))
                 )
             yield from table.to_pylist()
 
-    def deletions(self) -> dict[bytes, int]:
-        return {
-            r["user_hash"]: r["time"]
-            for r in sorted(self.rows(Topic.DELETIONS), key=lambda r: r["time"])
-        }
+    def removals(self) -> DecodedBatch:
+        """Every deletion and ban."""
+        batch = DecodedBatch()
+        for _, table in self.tables(Topic.DELETIONS):
+            batch.add_removals(as_batch(Topic.DELETIONS, table))
+        return batch
 
     def places(self) -> list[Place]:
         return list(map(as_place, self.rows(Topic.PLACES)))
@@ -106,26 +126,33 @@ class Archive:
     def weather(self) -> list[WeatherObservation]:
         return list(map(as_observation, self.rows(Topic.WEATHER)))
 
-    def note_gap(self, topic: Topic, partition: int, first: int, last: int) -> None:
-        self.folder.write(f"{_ROOT}/gaps/{topic}-{partition}-{first}-{last}", b"")
+    def require_whole(self, *topics: Topic) -> None:
+        """Raises if a file of these topics, or of any by default, was found to be damaged."""
+        names = sorted(file.name for file in self.damaged if file.topic in (topics or SCHEMAS))
+        if names:
+            raise Damaged(
+                f"the archive has damaged files: {', '.join(names)}. Restore each from a backup, "
+                "or delete it and so lose its rows"
+            )
+
+    def note_gap(self, gap: Gap) -> None:
+        self.folder.write(gap.name, b"")
 
     def gaps(self) -> list[Gap]:
-        names = (name.rpartition("/")[2] for name in self.folder.names(f"{_ROOT}/gaps"))
-        fields = (name.split("-") for name in names if not name.endswith(PARTIAL))
-        return [Gap(topic, *map(int, numbers)) for topic, *numbers in fields]
+        return list(filter(None, map(gap_named, self.folder.names(f"{ROOT}/gaps"))))
 
     def begin(self) -> None:
         self.folder.write("FORMAT", b"%d" % ARCHIVE_FORMAT.version)
 
     def sweep(self) -> None:
         """Removes what killed writers left. A writer that is alive fails, and tries again later."""
-        for name in self.folder.names(_ROOT):
+        for name in self.folder.names(ROOT):
             if name.endswith(PARTIAL):
                 self.folder.delete(name)
 
 
 def open_archive(settings: Settings) -> Archive:
-    """The archive of the settings' log. Its offsets would be wrong for any other log."""
+    """It follows one log at a time. A home's own archive must not be switched by mistake."""
     if settings.backend == "stack" and not settings.archive_url and settings.log_file.exists():
         raise InvalidInput(
             f"the archive in {settings.home} is embedded mode's, and the settings name Kafka: "

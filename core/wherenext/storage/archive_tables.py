@@ -8,9 +8,10 @@ import pyarrow as pa
 from wherenext.common import clock
 from wherenext.domain import place_fields
 from wherenext.domain.kinds import KIND_OF_CODE, Topic
+from wherenext.domain.phrases import Ban
 from wherenext.domain.place_fields import PLACE_COLUMNS
 from wherenext.domain.places import update_time
-from wherenext.domain.window import Event
+from wherenext.domain.window import Cutoff, Event
 from wherenext.storage.records import DecodedBatch
 from wherenext.v1.resources_pb2 import Location, Place, WeatherObservation
 
@@ -35,12 +36,24 @@ SCHEMAS = {
             _TIME,
             ("place_id", pa.string()),
             *((name, _TYPES[kind]) for name, kind in PLACE_COLUMNS.items()),
+            ("clear_fields", pa.string()),  # with spaces between
+            ("undated", pa.bool_()),
         ]
     ),
     Topic.WEATHER: pa.schema(
         [_TIME, ("latitude", pa.float64()), ("longitude", pa.float64()), ("condition", pa.string())]
     ),
-    Topic.DELETIONS: pa.schema([_USER, _TIME]),
+    # A row has either a user, a place or a phrase.
+    Topic.DELETIONS: pa.schema(
+        [
+            _USER,
+            _TIME,
+            ("dropped_through", pa.int64()),
+            ("place_id", pa.string()),
+            ("phrase", pa.string()),
+            ("is_banned", pa.bool_()),
+        ]
+    ),
     Topic.SERVED: pa.schema(
         [_USER, _TIME, _KIND, ("version", pa.string()), ("items", pa.list_(pa.string()))]
     ),
@@ -63,13 +76,19 @@ def _as_rows(topic: Topic, batch: DecodedBatch) -> Iterable[tuple[Any, ...]]:
                     yield from ((user, kind.code, *event) for event in events)
         case Topic.PLACES:
             for place, received in batch.places:
-                yield update_time(place, received), place.place_id, *place_fields.to_row(place)
+                given = *place_fields.to_row(place), " ".join(place.clear_fields), place.undated
+                yield update_time(place, received), place.place_id, *given
         case Topic.WEATHER:
             for seen in batch.weather:
                 at = seen.location
                 yield clock.micros(seen.event_time), at.latitude, at.longitude, seen.condition
         case Topic.DELETIONS:
-            yield from batch.deletions.items()
+            for user, cutoff in batch.deletions.items():
+                yield user, *cutoff, None, None, None
+            for place_id, time in batch.place_deletions.items():
+                yield None, time, None, place_id, None, None
+            for folded, ban in batch.bans.items():
+                yield None, ban.time, None, None, folded, ban.is_banned
         case Topic.SERVED:
             for shown in batch.served:
                 time, code = clock.micros(shown.serve_time), int(shown.is_query)
@@ -87,8 +106,12 @@ def as_batch(topic: Topic, table: pa.Table) -> DecodedBatch:
                 batch.places.append((as_place(row), row["time"]))
             case Topic.WEATHER:
                 batch.weather.append(as_observation(row))
+            case Topic.DELETIONS if row["user_hash"]:
+                batch.add_deletion(row["user_hash"], Cutoff(row["time"], row["dropped_through"]))
+            case Topic.DELETIONS if row["place_id"]:
+                batch.add_place_deletion(row["place_id"], row["time"])
             case Topic.DELETIONS:
-                batch.add_deletion(row["user_hash"], row["time"])
+                batch.add_ban(row["phrase"], Ban(row["time"], row["is_banned"]))
     return batch
 
 
@@ -97,8 +120,13 @@ def as_event(row: dict[str, Any]) -> Event:
 
 
 def as_place(row: dict[str, Any]) -> Place:
-    time = clock.timestamp(row["time"])
-    return place_fields.from_row(row, place_id=row["place_id"], update_time=time)
+    return place_fields.from_row(
+        row,
+        place_id=row["place_id"],
+        update_time=clock.timestamp(row["time"]),
+        clear_fields=row["clear_fields"].split(),
+        undated=row["undated"],
+    )
 
 
 def as_observation(row: dict[str, Any]) -> WeatherObservation:

@@ -8,17 +8,19 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from wherenext.common import clock
-from wherenext.common.formats import Format
+from wherenext.common.formats import Format, unchanged
 from wherenext.domain import kinds
 from wherenext.domain.kinds import EVENT_KINDS, KINDS, EventKind, ItemKind, Topic
+from wherenext.domain.phrases import Ban
+from wherenext.domain.text import fold
 from wherenext.domain.validation import check_past_time
-from wherenext.domain.window import Event, user_hash
+from wherenext.domain.window import NO_CUTOFF, Cutoff, Event, user_hash
 from wherenext.errors import InvalidInput
 from wherenext.storage.log import ConsumedRecord, ProducedRecord
 from wherenext.v1.records_pb2 import DeadLetter, Record, ServedList
 from wherenext.v1.resources_pb2 import Place, WeatherObservation
 
-RECORD_FORMAT: Format[Record] = Format("a record", migrations=())
+RECORD_FORMAT: Format[Record] = Format("a record", migrations=(unchanged,))
 DEAD_LETTER_FORMAT: Format[DeadLetter] = Format("a dead letter", migrations=())
 _RECORD_BYTES = 900_000  # leaves room under Kafka's default limit of 1 MB
 
@@ -32,14 +34,31 @@ class DecodedBatch:
     )
     places: list[tuple[Place, int]] = field(default_factory=list)  # with the time received
     weather: list[WeatherObservation] = field(default_factory=list)
-    deletions: dict[bytes, int] = field(default_factory=dict)  # each user's latest
+    deletions: dict[bytes, Cutoff] = field(default_factory=dict)  # by user
+    place_deletions: dict[str, int] = field(default_factory=dict)  # each place's latest
+    bans: dict[str, Ban] = field(default_factory=dict)  # by folded text
     # For each user, the keys of the places and phrases that must stop counting them.
     counts_left: dict[bytes, set[bytes]] = field(default_factory=lambda: defaultdict(set))
     served: list[ServedList] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
 
-    def add_deletion(self, user: bytes, through: int) -> None:
-        self.deletions[user] = max(through, self.deletions.get(user, 0))
+    def add_deletion(self, user: bytes, cutoff: Cutoff) -> None:
+        self.deletions[user] = cutoff.joined(self.deletions.get(user, NO_CUTOFF))
+
+    def add_place_deletion(self, place_id: str, time: int) -> None:
+        self.place_deletions[place_id] = max(time, self.place_deletions.get(place_id, 0))
+
+    def add_ban(self, folded: str, ban: Ban) -> None:
+        self.bans[folded] = max(ban, self.bans.get(folded, ban))
+
+    def add_removals(self, other: "DecodedBatch") -> None:
+        """Its deletions and bans."""
+        for user, cutoff in other.deletions.items():
+            self.add_deletion(user, cutoff)
+        for place_id, time in other.place_deletions.items():
+            self.add_place_deletion(place_id, time)
+        for folded, ban in other.bans.items():
+            self.add_ban(folded, ban)
 
 
 def pack(
@@ -123,23 +142,31 @@ def _add_items(
 ) -> None:
     match kind:
         case EventKind():
-            marks, user_id, events = is_unverified and kind.subject is kinds.PLACE, None, []
+            user_id, events = None, []
             for item in items:
                 if item.user_id != user_id:  # a record is usually one user's, so hash it once
                     user_id = item.user_id
                     events = batch.events[kind][user_hash(user_id)]
                 event = kind.to_event(item, received)
-                events.append(event.as_unverified() if marks else event)
+                events.append(event.as_unverified() if is_unverified else event)
         case kinds.PLACES:
             batch.places += ((place, received) for place in items)
         case kinds.WEATHER:
             batch.weather += items
         case kinds.DELETIONS:
             for deletion in items:
-                batch.add_deletion(deletion.user_hash, received)
+                through = clock.micros(deletion.through_time)
+                cutoff = Cutoff(dropped_through=through) if through else Cutoff(received)
+                batch.add_deletion(deletion.user_hash, cutoff)
+        case kinds.PLACE_DELETIONS:
+            for deletion in items:
+                batch.add_place_deletion(deletion.place_id, received)
+        case kinds.BANS:
+            for ban in items:
+                batch.add_ban(fold(ban.text), Ban(received, not ban.lifted))
         case kinds.ERASURES:
             for erasure in items:
-                batch.add_deletion(erasure.user_hash, clock.micros(erasure.through_time))
+                batch.add_deletion(erasure.user_hash, Cutoff(clock.micros(erasure.through_time)))
                 batch.counts_left[erasure.user_hash].update(erasure.crowd_keys)
         case kinds.SERVED:
             batch.served += items

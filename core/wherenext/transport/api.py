@@ -57,6 +57,9 @@ METHODS = {
         Method(EVENTS, "Publish", "POST", "/v1/events", Access.OWN_ITEMS, is_batch=True),
         Method(EVENTS, "GetUser", "GET", "/v1/users/{user_id}", Access.OWN_USER),
         Method(EVENTS, "DeleteUser", "DELETE", "/v1/users/{user_id}", Access.OWN_USER),
+        Method(EVENTS, "DeletePlace", "DELETE", "/v1/places/{place_id}", Access.NOTHING),
+        Method(EVENTS, "BanPhrase", "POST", "/v1/phrases:ban", Access.NOTHING),
+        Method(EVENTS, "UnbanPhrase", "POST", "/v1/phrases:unban", Access.NOTHING),
         Method(RECOMMENDER, "Recommend", "POST", "/v1/recommend", Access.OWN_USER),
         Method(
             RECOMMENDER,

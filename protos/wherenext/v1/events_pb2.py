@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from wherenext.v1 import resources_pb2 as wherenext_dot_v1_dot_resources__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19wherenext/v1/events.proto\x12\x0cwherenext.v1\x1a\x1cwherenext/v1/resources.proto\"\xb8\x01\n\x0ePublishRequest\x12(\n\tcheck_ins\x18\x01 \x03(\x0b\x32\x15.wherenext.v1.CheckIn\x12$\n\x07queries\x18\x02 \x03(\x0b\x32\x13.wherenext.v1.Query\x12#\n\x06places\x18\x03 \x03(\x0b\x32\x13.wherenext.v1.Place\x12\x31\n\x07weather\x18\x04 \x03(\x0b\x32 .wherenext.v1.WeatherObservation\"<\n\x0fPublishResponse\x12)\n\x08rejected\x18\x01 \x03(\x0b\x32\x17.wherenext.v1.Rejection\"8\n\tRejection\x12\x0c\n\x04list\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x01(\x05\x12\x0e\n\x06reason\x18\x03 \x01(\t\"!\n\x0eGetUserRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\"\x86\x01\n\x0fGetUserResponse\x12(\n\tcheck_ins\x18\x01 \x03(\x0b\x32\x15.wherenext.v1.CheckIn\x12$\n\x07queries\x18\x02 \x03(\x0b\x32\x13.wherenext.v1.Query\x12#\n\x06places\x18\x03 \x03(\x0b\x32\x13.wherenext.v1.Place\"$\n\x11\x44\x65leteUserRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\"\x14\n\x12\x44\x65leteUserResponse2\xe9\x01\n\x06\x45vents\x12\x46\n\x07Publish\x12\x1c.wherenext.v1.PublishRequest\x1a\x1d.wherenext.v1.PublishResponse\x12\x46\n\x07GetUser\x12\x1c.wherenext.v1.GetUserRequest\x1a\x1d.wherenext.v1.GetUserResponse\x12O\n\nDeleteUser\x12\x1f.wherenext.v1.DeleteUserRequest\x1a .wherenext.v1.DeleteUserResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19wherenext/v1/events.proto\x12\x0cwherenext.v1\x1a\x1cwherenext/v1/resources.proto\"\xb8\x01\n\x0ePublishRequest\x12(\n\tcheck_ins\x18\x01 \x03(\x0b\x32\x15.wherenext.v1.CheckIn\x12$\n\x07queries\x18\x02 \x03(\x0b\x32\x13.wherenext.v1.Query\x12#\n\x06places\x18\x03 \x03(\x0b\x32\x13.wherenext.v1.Place\x12\x31\n\x07weather\x18\x04 \x03(\x0b\x32 .wherenext.v1.WeatherObservation\"<\n\x0fPublishResponse\x12)\n\x08rejected\x18\x01 \x03(\x0b\x32\x17.wherenext.v1.Rejection\"H\n\tRejection\x12\x0c\n\x04list\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x01(\x05\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0e\n\x06\x65rased\x18\x04 \x01(\x08\"!\n\x0eGetUserRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\"\x86\x01\n\x0fGetUserResponse\x12(\n\tcheck_ins\x18\x01 \x03(\x0b\x32\x15.wherenext.v1.CheckIn\x12$\n\x07queries\x18\x02 \x03(\x0b\x32\x13.wherenext.v1.Query\x12#\n\x06places\x18\x03 \x03(\x0b\x32\x13.wherenext.v1.Place\"$\n\x11\x44\x65leteUserRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\"\x14\n\x12\x44\x65leteUserResponse\"&\n\x12\x44\x65letePlaceRequest\x12\x10\n\x08place_id\x18\x01 \x01(\t\"\x15\n\x13\x44\x65letePlaceResponse\"\x1d\n\rPhraseRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\"\x10\n\x0ePhraseResponse2\xcf\x03\n\x06\x45vents\x12\x46\n\x07Publish\x12\x1c.wherenext.v1.PublishRequest\x1a\x1d.wherenext.v1.PublishResponse\x12\x46\n\x07GetUser\x12\x1c.wherenext.v1.GetUserRequest\x1a\x1d.wherenext.v1.GetUserResponse\x12O\n\nDeleteUser\x12\x1f.wherenext.v1.DeleteUserRequest\x1a .wherenext.v1.DeleteUserResponse\x12R\n\x0b\x44\x65letePlace\x12 .wherenext.v1.DeletePlaceRequest\x1a!.wherenext.v1.DeletePlaceResponse\x12\x46\n\tBanPhrase\x12\x1b.wherenext.v1.PhraseRequest\x1a\x1c.wherenext.v1.PhraseResponse\x12H\n\x0bUnbanPhrase\x12\x1b.wherenext.v1.PhraseRequest\x1a\x1c.wherenext.v1.PhraseResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,15 +37,23 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PUBLISHRESPONSE']._serialized_start=260
   _globals['_PUBLISHRESPONSE']._serialized_end=320
   _globals['_REJECTION']._serialized_start=322
-  _globals['_REJECTION']._serialized_end=378
-  _globals['_GETUSERREQUEST']._serialized_start=380
-  _globals['_GETUSERREQUEST']._serialized_end=413
-  _globals['_GETUSERRESPONSE']._serialized_start=416
-  _globals['_GETUSERRESPONSE']._serialized_end=550
-  _globals['_DELETEUSERREQUEST']._serialized_start=552
-  _globals['_DELETEUSERREQUEST']._serialized_end=588
-  _globals['_DELETEUSERRESPONSE']._serialized_start=590
-  _globals['_DELETEUSERRESPONSE']._serialized_end=610
-  _globals['_EVENTS']._serialized_start=613
-  _globals['_EVENTS']._serialized_end=846
+  _globals['_REJECTION']._serialized_end=394
+  _globals['_GETUSERREQUEST']._serialized_start=396
+  _globals['_GETUSERREQUEST']._serialized_end=429
+  _globals['_GETUSERRESPONSE']._serialized_start=432
+  _globals['_GETUSERRESPONSE']._serialized_end=566
+  _globals['_DELETEUSERREQUEST']._serialized_start=568
+  _globals['_DELETEUSERREQUEST']._serialized_end=604
+  _globals['_DELETEUSERRESPONSE']._serialized_start=606
+  _globals['_DELETEUSERRESPONSE']._serialized_end=626
+  _globals['_DELETEPLACEREQUEST']._serialized_start=628
+  _globals['_DELETEPLACEREQUEST']._serialized_end=666
+  _globals['_DELETEPLACERESPONSE']._serialized_start=668
+  _globals['_DELETEPLACERESPONSE']._serialized_end=689
+  _globals['_PHRASEREQUEST']._serialized_start=691
+  _globals['_PHRASEREQUEST']._serialized_end=720
+  _globals['_PHRASERESPONSE']._serialized_start=722
+  _globals['_PHRASERESPONSE']._serialized_end=738
+  _globals['_EVENTS']._serialized_start=741
+  _globals['_EVENTS']._serialized_end=1204
 # @@protoc_insertion_point(module_scope)

@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class EventsStub:
-    """Takes in what users do, and shows or erases what is held about them.
+    """Takes in what users do, and shows or erases what is held.
     """
 
     def __init__(self, channel):
@@ -50,14 +50,30 @@ class EventsStub:
                 request_serializer=wherenext_dot_v1_dot_events__pb2.DeleteUserRequest.SerializeToString,
                 response_deserializer=wherenext_dot_v1_dot_events__pb2.DeleteUserResponse.FromString,
                 _registered_method=True)
+        self.DeletePlace = channel.unary_unary(
+                '/wherenext.v1.Events/DeletePlace',
+                request_serializer=wherenext_dot_v1_dot_events__pb2.DeletePlaceRequest.SerializeToString,
+                response_deserializer=wherenext_dot_v1_dot_events__pb2.DeletePlaceResponse.FromString,
+                _registered_method=True)
+        self.BanPhrase = channel.unary_unary(
+                '/wherenext.v1.Events/BanPhrase',
+                request_serializer=wherenext_dot_v1_dot_events__pb2.PhraseRequest.SerializeToString,
+                response_deserializer=wherenext_dot_v1_dot_events__pb2.PhraseResponse.FromString,
+                _registered_method=True)
+        self.UnbanPhrase = channel.unary_unary(
+                '/wherenext.v1.Events/UnbanPhrase',
+                request_serializer=wherenext_dot_v1_dot_events__pb2.PhraseRequest.SerializeToString,
+                response_deserializer=wherenext_dot_v1_dot_events__pb2.PhraseResponse.FromString,
+                _registered_method=True)
 
 
 class EventsServicer:
-    """Takes in what users do, and shows or erases what is held about them.
+    """Takes in what users do, and shows or erases what is held.
     """
 
     def Publish(self, request, context):
-        """Returns once the log holds every accepted event. Safe to repeat.
+        """Returns once the log holds every accepted item, and any update that withholds a place has
+        been applied. Safe to repeat.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -72,6 +88,27 @@ class EventsServicer:
 
     def DeleteUser(self, request, context):
         """Erases the user, and returns once their windows are empty. Later events are a new start.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeletePlace(self, request, context):
+        """Erases a place, and returns once the store has none of it. A later update is a new start.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def BanPhrase(self, request, context):
+        """Stops a phrase from being suggested to anyone, and returns once the store has the ban.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UnbanPhrase(self, request, context):
+        """Lifts a ban.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -95,6 +132,21 @@ def add_EventsServicer_to_server(servicer, server):
                     request_deserializer=wherenext_dot_v1_dot_events__pb2.DeleteUserRequest.FromString,
                     response_serializer=wherenext_dot_v1_dot_events__pb2.DeleteUserResponse.SerializeToString,
             ),
+            'DeletePlace': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeletePlace,
+                    request_deserializer=wherenext_dot_v1_dot_events__pb2.DeletePlaceRequest.FromString,
+                    response_serializer=wherenext_dot_v1_dot_events__pb2.DeletePlaceResponse.SerializeToString,
+            ),
+            'BanPhrase': grpc.unary_unary_rpc_method_handler(
+                    servicer.BanPhrase,
+                    request_deserializer=wherenext_dot_v1_dot_events__pb2.PhraseRequest.FromString,
+                    response_serializer=wherenext_dot_v1_dot_events__pb2.PhraseResponse.SerializeToString,
+            ),
+            'UnbanPhrase': grpc.unary_unary_rpc_method_handler(
+                    servicer.UnbanPhrase,
+                    request_deserializer=wherenext_dot_v1_dot_events__pb2.PhraseRequest.FromString,
+                    response_serializer=wherenext_dot_v1_dot_events__pb2.PhraseResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'wherenext.v1.Events', rpc_method_handlers)
@@ -104,7 +156,7 @@ def add_EventsServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class Events:
-    """Takes in what users do, and shows or erases what is held about them.
+    """Takes in what users do, and shows or erases what is held.
     """
 
     @staticmethod
@@ -178,6 +230,87 @@ class Events:
             '/wherenext.v1.Events/DeleteUser',
             wherenext_dot_v1_dot_events__pb2.DeleteUserRequest.SerializeToString,
             wherenext_dot_v1_dot_events__pb2.DeleteUserResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeletePlace(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wherenext.v1.Events/DeletePlace',
+            wherenext_dot_v1_dot_events__pb2.DeletePlaceRequest.SerializeToString,
+            wherenext_dot_v1_dot_events__pb2.DeletePlaceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def BanPhrase(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wherenext.v1.Events/BanPhrase',
+            wherenext_dot_v1_dot_events__pb2.PhraseRequest.SerializeToString,
+            wherenext_dot_v1_dot_events__pb2.PhraseResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def UnbanPhrase(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wherenext.v1.Events/UnbanPhrase',
+            wherenext_dot_v1_dot_events__pb2.PhraseRequest.SerializeToString,
+            wherenext_dot_v1_dot_events__pb2.PhraseResponse.FromString,
             options,
             channel_credentials,
             insecure,

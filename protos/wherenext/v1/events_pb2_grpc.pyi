@@ -27,33 +27,49 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class EventsStub:
-    """Takes in what users do, and shows or erases what is held about them."""
+    """Takes in what users do, and shows or erases what is held."""
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> EventsAsyncStub: ...
     Publish: _grpc.UnaryUnaryMultiCallable[_events_pb2.PublishRequest, _events_pb2.PublishResponse]
-    """Returns once the log holds every accepted event. Safe to repeat."""
+    """Returns once the log holds every accepted item, and any update that withholds a place has
+    been applied. Safe to repeat.
+    """
     GetUser: _grpc.UnaryUnaryMultiCallable[_events_pb2.GetUserRequest, _events_pb2.GetUserResponse]
     """Returns a user's windows, which are empty for an unknown user."""
     DeleteUser: _grpc.UnaryUnaryMultiCallable[_events_pb2.DeleteUserRequest, _events_pb2.DeleteUserResponse]
     """Erases the user, and returns once their windows are empty. Later events are a new start."""
+    DeletePlace: _grpc.UnaryUnaryMultiCallable[_events_pb2.DeletePlaceRequest, _events_pb2.DeletePlaceResponse]
+    """Erases a place, and returns once the store has none of it. A later update is a new start."""
+    BanPhrase: _grpc.UnaryUnaryMultiCallable[_events_pb2.PhraseRequest, _events_pb2.PhraseResponse]
+    """Stops a phrase from being suggested to anyone, and returns once the store has the ban."""
+    UnbanPhrase: _grpc.UnaryUnaryMultiCallable[_events_pb2.PhraseRequest, _events_pb2.PhraseResponse]
+    """Lifts a ban."""
 
 @_typing.type_check_only
 class EventsAsyncStub(EventsStub):
-    """Takes in what users do, and shows or erases what is held about them."""
+    """Takes in what users do, and shows or erases what is held."""
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     Publish: _aio.UnaryUnaryMultiCallable[_events_pb2.PublishRequest, _events_pb2.PublishResponse]  # type: ignore[assignment]
-    """Returns once the log holds every accepted event. Safe to repeat."""
+    """Returns once the log holds every accepted item, and any update that withholds a place has
+    been applied. Safe to repeat.
+    """
     GetUser: _aio.UnaryUnaryMultiCallable[_events_pb2.GetUserRequest, _events_pb2.GetUserResponse]  # type: ignore[assignment]
     """Returns a user's windows, which are empty for an unknown user."""
     DeleteUser: _aio.UnaryUnaryMultiCallable[_events_pb2.DeleteUserRequest, _events_pb2.DeleteUserResponse]  # type: ignore[assignment]
     """Erases the user, and returns once their windows are empty. Later events are a new start."""
+    DeletePlace: _aio.UnaryUnaryMultiCallable[_events_pb2.DeletePlaceRequest, _events_pb2.DeletePlaceResponse]  # type: ignore[assignment]
+    """Erases a place, and returns once the store has none of it. A later update is a new start."""
+    BanPhrase: _aio.UnaryUnaryMultiCallable[_events_pb2.PhraseRequest, _events_pb2.PhraseResponse]  # type: ignore[assignment]
+    """Stops a phrase from being suggested to anyone, and returns once the store has the ban."""
+    UnbanPhrase: _aio.UnaryUnaryMultiCallable[_events_pb2.PhraseRequest, _events_pb2.PhraseResponse]  # type: ignore[assignment]
+    """Lifts a ban."""
 
 class EventsServicer(metaclass=_abc_1.ABCMeta):
-    """Takes in what users do, and shows or erases what is held about them."""
+    """Takes in what users do, and shows or erases what is held."""
 
     @_abc_1.abstractmethod
     def Publish(
@@ -61,7 +77,9 @@ class EventsServicer(metaclass=_abc_1.ABCMeta):
         request: _events_pb2.PublishRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_events_pb2.PublishResponse, _abc.Awaitable[_events_pb2.PublishResponse]]:
-        """Returns once the log holds every accepted event. Safe to repeat."""
+        """Returns once the log holds every accepted item, and any update that withholds a place has
+        been applied. Safe to repeat.
+        """
 
     @_abc_1.abstractmethod
     def GetUser(
@@ -78,5 +96,29 @@ class EventsServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_events_pb2.DeleteUserResponse, _abc.Awaitable[_events_pb2.DeleteUserResponse]]:
         """Erases the user, and returns once their windows are empty. Later events are a new start."""
+
+    @_abc_1.abstractmethod
+    def DeletePlace(
+        self,
+        request: _events_pb2.DeletePlaceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_events_pb2.DeletePlaceResponse, _abc.Awaitable[_events_pb2.DeletePlaceResponse]]:
+        """Erases a place, and returns once the store has none of it. A later update is a new start."""
+
+    @_abc_1.abstractmethod
+    def BanPhrase(
+        self,
+        request: _events_pb2.PhraseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_events_pb2.PhraseResponse, _abc.Awaitable[_events_pb2.PhraseResponse]]:
+        """Stops a phrase from being suggested to anyone, and returns once the store has the ban."""
+
+    @_abc_1.abstractmethod
+    def UnbanPhrase(
+        self,
+        request: _events_pb2.PhraseRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_events_pb2.PhraseResponse, _abc.Awaitable[_events_pb2.PhraseResponse]]:
+        """Lifts a ban."""
 
 def add_EventsServicer_to_server(servicer: EventsServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

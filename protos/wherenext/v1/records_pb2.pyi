@@ -36,10 +36,14 @@ class Record(_message.Message):
     ERASURES_FIELD_NUMBER: _builtins.int
     SERVED_FIELD_NUMBER: _builtins.int
     CLAIMED_FIELD_NUMBER: _builtins.int
+    PLACE_DELETIONS_FIELD_NUMBER: _builtins.int
+    BANS_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
-    """1. Unset means 1."""
+    """1 or 2. Unset means 1."""
     claimed: _builtins.bool
-    """The check-ins rest on their user's word alone, so they open no place that is not public."""
+    """The events are unverified: they rest on their user's word alone. So they open no place that is
+    not public, and help to make no place or query public.
+    """
     @_builtins.property
     def receive_time(self) -> _timestamp_pb2.Timestamp:
         """Times are validated against this, so a replay decides as the first pass did.
@@ -74,6 +78,14 @@ class Record(_message.Message):
     def served(self) -> _containers.RepeatedCompositeFieldContainer[Global___ServedList]:
         """For the served topic. Written by the scoring service."""
 
+    @_builtins.property
+    def place_deletions(self) -> _containers.RepeatedCompositeFieldContainer[Global___PlaceDeletion]:
+        """For the deletions topic."""
+
+    @_builtins.property
+    def bans(self) -> _containers.RepeatedCompositeFieldContainer[Global___PhraseBan]:
+        """For the deletions topic."""
+
     def __init__(
         self,
         *,
@@ -87,10 +99,12 @@ class Record(_message.Message):
         erasures: _abc.Iterable[Global___Erasure] | None = ...,
         served: _abc.Iterable[Global___ServedList] | None = ...,
         claimed: _builtins.bool = ...,
+        place_deletions: _abc.Iterable[Global___PlaceDeletion] | None = ...,
+        bans: _abc.Iterable[Global___PhraseBan] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["receive_time", b"receive_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["check_ins", b"check_ins", "claimed", b"claimed", "deletions", b"deletions", "erasures", b"erasures", "format_version", b"format_version", "places", b"places", "queries", b"queries", "receive_time", b"receive_time", "served", b"served", "weather", b"weather"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bans", b"bans", "check_ins", b"check_ins", "claimed", b"claimed", "deletions", b"deletions", "erasures", b"erasures", "format_version", b"format_version", "place_deletions", b"place_deletions", "places", b"places", "queries", b"queries", "receive_time", b"receive_time", "served", b"served", "weather", b"weather"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -103,20 +117,76 @@ class Deletion(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     USER_HASH_FIELD_NUMBER: _builtins.int
+    THROUGH_TIME_FIELD_NUMBER: _builtins.int
     user_hash: _builtins.bytes
     """The first 16 bytes of the SHA-256 of the UTF-8 user id."""
+    @_builtins.property
+    def through_time(self) -> _timestamp_pb2.Timestamp:
+        """Written by the trainer: drops only the events that are dated up to this time, which is that
+        of the newest one that an earlier deletion dropped.
+        """
+
     def __init__(
         self,
         *,
         user_hash: _builtins.bytes = ...,
+        through_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["through_time", b"through_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["user_hash", b"user_hash"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["through_time", b"through_time", "user_hash", b"user_hash"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Deletion: _TypeAlias = Deletion  # noqa: Y015
+
+@_typing.final
+class PlaceDeletion(_message.Message):
+    """Drops every update of a place, and every visitor, up to the record's `receive_time`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PLACE_ID_FIELD_NUMBER: _builtins.int
+    place_id: _builtins.str
+    """Which place."""
+    def __init__(
+        self,
+        *,
+        place_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["place_id", b"place_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PlaceDeletion: _TypeAlias = PlaceDeletion  # noqa: Y015
+
+@_typing.final
+class PhraseBan(_message.Message):
+    """Bans a phrase, or lifts its ban. The one with the latest `receive_time` wins."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    LIFTED_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """In any spelling."""
+    lifted: _builtins.bool
+    """The phrase may be suggested again."""
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+        lifted: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["lifted", b"lifted", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PhraseBan: _TypeAlias = PhraseBan  # noqa: Y015
 
 @_typing.final
 class Erasure(_message.Message):

@@ -3,9 +3,11 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from google.protobuf.internal import containers as _containers
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -157,7 +159,9 @@ Global___Query: _TypeAlias = Query  # noqa: Y015
 
 @_typing.final
 class Place(_message.Message):
-    """An update of a place in the catalogue. The newest update wins."""
+    """An update of a place in the catalogue. It changes only the fields that it gives, and for each
+    field the newest update wins.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -168,6 +172,8 @@ class Place(_message.Message):
     PRIVATE_FIELD_NUMBER: _builtins.int
     HIDDEN_FIELD_NUMBER: _builtins.int
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
+    CLEAR_FIELDS_FIELD_NUMBER: _builtins.int
+    UNDATED_FIELD_NUMBER: _builtins.int
     place_id: _builtins.str
     """The id that check-ins refer to."""
     name: _builtins.str
@@ -176,19 +182,26 @@ class Place(_message.Message):
     """Free text, such as "Coffee Shop". Optional."""
     private: _builtins.bool
     """True: shown only to people who have been there. False: shown to everyone. Never set: shown to
-    everyone once five people have been there, unless the category is a home. Omitted: unchanged.
+    everyone once it has 20 verified visitors, unless the category is a dwelling or a shelter.
     """
     hidden: _builtins.bool
-    """True: shown to no one. Omitted: unchanged."""
+    """True: shown to no one."""
+    undated: _builtins.bool
+    """For a file's row that has no date of its own: `update_time` is when the file was saved. Such a
+    row changes only what differs from the last one, never loosens a flag that a dated update has
+    set, and never brings back a deleted place.
+    """
     @_builtins.property
     def location(self) -> Global___Location:
-        """With a location, the update replaces the name and the category too.
-        Without one, it may set only the flags.
-        """
+        """A place is shown to no one until it has one."""
 
     @_builtins.property
     def update_time(self) -> _timestamp_pb2.Timestamp:
-        """Orders the updates of a place. Defaults to the time of receipt."""
+        """Orders the updates of a place. Defaults to the time of receipt, and never counts as later."""
+
+    @_builtins.property
+    def clear_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Fields to make empty, such as "name" or "category". An empty text alone changes nothing."""
 
     def __init__(
         self,
@@ -200,10 +213,12 @@ class Place(_message.Message):
         private: _builtins.bool | None = ...,
         hidden: _builtins.bool | None = ...,
         update_time: _timestamp_pb2.Timestamp | None = ...,
+        clear_fields: _abc.Iterable[_builtins.str] | None = ...,
+        undated: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_hidden", b"_hidden", "_private", b"_private", "hidden", b"hidden", "location", b"location", "private", b"private", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hidden", b"_hidden", "_private", b"_private", "category", b"category", "hidden", b"hidden", "location", b"location", "name", b"name", "place_id", b"place_id", "private", b"private", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hidden", b"_hidden", "_private", b"_private", "category", b"category", "clear_fields", b"clear_fields", "hidden", b"hidden", "location", b"location", "name", b"name", "place_id", b"place_id", "private", b"private", "undated", b"undated", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__hidden: _TypeAlias = _typing.Literal["hidden"]  # noqa: Y015
     _WhichOneofArgType__hidden: _TypeAlias = _typing.Literal["_hidden", b"_hidden"]  # noqa: Y015

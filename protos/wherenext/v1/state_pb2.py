@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from wherenext.v1 import resources_pb2 as wherenext_dot_v1_dot_resources__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18wherenext/v1/state.proto\x12\x0cwherenext.v1\x1a\x1cwherenext/v1/resources.proto\"\xbf\x01\n\x0cStoredWindow\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x17\n\x0f\x64\x65letion_micros\x18\x02 \x01(\x03\x12\x10\n\x08subjects\x18\x03 \x03(\t\x12\x15\n\rsubject_times\x18\x04 \x01(\x0c\x12\r\n\x05slots\x18\x05 \x01(\x0c\x12\r\n\x05times\x18\x06 \x01(\x0c\x12\x11\n\tevent_ids\x18\x07 \x03(\t\x12\x0f\n\x07\x64\x65tails\x18\x08 \x01(\x0c\x12\x13\n\x0blead_micros\x18\t \x03(\x03\".\n\x0bStoredCrowd\x12\x0e\n\x06hashes\x18\x01 \x01(\x0c\x12\x0f\n\x07\x63\x65iling\x18\x02 \x01(\r\"\xba\x01\n\x0bStoredPlace\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\"\n\x05place\x18\x02 \x01(\x0b\x32\x13.wherenext.v1.Place\x12\x16\n\x0e\x64\x65tails_micros\x18\x03 \x01(\x03\x12\x16\n\x0eprivate_micros\x18\x04 \x01(\x03\x12\x15\n\rhidden_micros\x18\x05 \x01(\x03\x12(\n\x05\x63rowd\x18\x06 \x01(\x0b\x32\x19.wherenext.v1.StoredCrowd\"^\n\x0cStoredPhrase\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0c\n\x04text\x18\x02 \x01(\t\x12(\n\x05\x63rowd\x18\x03 \x01(\x0b\x32\x19.wherenext.v1.StoredCrowd\"Q\n\rStoredWeather\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0c\n\x04\x63\x65ll\x18\x02 \x01(\x03\x12\x0b\n\x03\x64\x61y\x18\x03 \x01(\x03\x12\r\n\x05hours\x18\x04 \x03(\r\"c\n\x12StoredWeatherCalls\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0c\n\x04hour\x18\x02 \x01(\x03\x12\r\n\x05\x63\x65lls\x18\x03 \x03(\x03\x12\x18\n\x10next_call_micros\x18\x04 \x01(\x03\"\xde\x01\n\x10StoredCheckpoint\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12<\n\x07offsets\x18\x03 \x03(\x0b\x32+.wherenext.v1.StoredCheckpoint.OffsetsEntry\x12\x10\n\x08sequence\x18\x04 \x01(\x03\x12\x14\n\x0clease_micros\x18\x05 \x01(\x03\x12\x0c\n\x04gaps\x18\x06 \x03(\t\x1a.\n\x0cOffsetsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18wherenext/v1/state.proto\x12\x0cwherenext.v1\x1a\x1cwherenext/v1/resources.proto\"\xdf\x01\n\x0cStoredWindow\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x17\n\x0f\x64\x65letion_micros\x18\x02 \x01(\x03\x12\x10\n\x08subjects\x18\x03 \x03(\t\x12\x15\n\rsubject_times\x18\x04 \x01(\x0c\x12\r\n\x05slots\x18\x05 \x01(\x0c\x12\r\n\x05times\x18\x06 \x01(\x0c\x12\x11\n\tevent_ids\x18\x07 \x03(\t\x12\x0f\n\x07\x64\x65tails\x18\x08 \x01(\x0c\x12\x13\n\x0blead_micros\x18\t \x03(\x03\x12\x1e\n\x16\x64ropped_through_micros\x18\n \x01(\x03\".\n\x0bStoredCrowd\x12\x0e\n\x06hashes\x18\x01 \x01(\x0c\x12\x0f\n\x07\x63\x65iling\x18\x02 \x01(\r\"Q\n\x0cStoredStreak\x12\x14\n\x0c\x66irst_micros\x18\x01 \x01(\x03\x12\x15\n\rlength_micros\x18\x02 \x01(\x03\x12\x14\n\x0cother_micros\x18\x03 \x01(\x03\"\xcf\x03\n\x0bStoredPlace\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\"\n\x05place\x18\x02 \x01(\x0b\x32\x13.wherenext.v1.Place\x12\x16\n\x0e\x64\x65tails_micros\x18\x03 \x01(\x03\x12\x16\n\x0eprivate_micros\x18\x04 \x01(\x03\x12\x15\n\rhidden_micros\x18\x05 \x01(\x03\x12(\n\x05\x63rowd\x18\x06 \x01(\x0b\x32\x19.wherenext.v1.StoredCrowd\x12\x12\n\nset_micros\x18\x07 \x03(\x03\x12*\n\rundated_place\x18\x08 \x01(\x0b\x32\x13.wherenext.v1.Place\x12\x33\n\x0fundated_streaks\x18\t \x03(\x0b\x32\x1a.wherenext.v1.StoredStreak\x12&\n\x06\x61nchor\x18\n \x01(\x0b\x32\x16.wherenext.v1.Location\x12(\n\x04stay\x18\x0b \x01(\x0b\x32\x1a.wherenext.v1.StoredStreak\x12\x17\n\x0f\x64\x65letion_micros\x18\x0c \x01(\x03\x12\x33\n\x10unverified_crowd\x18\r \x01(\x0b\x32\x19.wherenext.v1.StoredCrowd\"\x87\x01\n\x0cStoredPhrase\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0c\n\x04text\x18\x02 \x01(\t\x12(\n\x05\x63rowd\x18\x03 \x01(\x0b\x32\x19.wherenext.v1.StoredCrowd\x12\x13\n\x0b\x62\x61nned_text\x18\x04 \x01(\t\x12\x12\n\nban_micros\x18\x05 \x01(\x03\"7\n\x0cStoredRoster\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0f\n\x07\x65ntries\x18\x02 \x01(\x0c\"\x80\x01\n\rStoredRepairs\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x32\n\x07\x65ntries\x18\x02 \x03(\x0b\x32!.wherenext.v1.StoredRepairs.Entry\x1a#\n\x05\x45ntry\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\r\n\x05skips\x18\x02 \x01(\x03\"Q\n\rStoredWeather\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0c\n\x04\x63\x65ll\x18\x02 \x01(\x03\x12\x0b\n\x03\x64\x61y\x18\x03 \x01(\x03\x12\r\n\x05hours\x18\x04 \x03(\r\"c\n\x12StoredWeatherCalls\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0c\n\x04hour\x18\x02 \x01(\x03\x12\r\n\x05\x63\x65lls\x18\x03 \x03(\x03\x12\x18\n\x10next_call_micros\x18\x04 \x01(\x03\"\x85\x02\n\x10StoredCheckpoint\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12<\n\x07offsets\x18\x03 \x03(\x0b\x32+.wherenext.v1.StoredCheckpoint.OffsetsEntry\x12\x10\n\x08sequence\x18\x04 \x01(\x03\x12\x14\n\x0clease_micros\x18\x05 \x01(\x03\x12\x0c\n\x04gaps\x18\x06 \x03(\t\x12\x0e\n\x06log_id\x18\x07 \x01(\t\x12\x15\n\rholds_archive\x18\x08 \x01(\x08\x1a.\n\x0cOffsetsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,19 +35,27 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STOREDCHECKPOINT_OFFSETSENTRY']._loaded_options = None
   _globals['_STOREDCHECKPOINT_OFFSETSENTRY']._serialized_options = b'8\001'
   _globals['_STOREDWINDOW']._serialized_start=73
-  _globals['_STOREDWINDOW']._serialized_end=264
-  _globals['_STOREDCROWD']._serialized_start=266
-  _globals['_STOREDCROWD']._serialized_end=312
-  _globals['_STOREDPLACE']._serialized_start=315
-  _globals['_STOREDPLACE']._serialized_end=501
-  _globals['_STOREDPHRASE']._serialized_start=503
-  _globals['_STOREDPHRASE']._serialized_end=597
-  _globals['_STOREDWEATHER']._serialized_start=599
-  _globals['_STOREDWEATHER']._serialized_end=680
-  _globals['_STOREDWEATHERCALLS']._serialized_start=682
-  _globals['_STOREDWEATHERCALLS']._serialized_end=781
-  _globals['_STOREDCHECKPOINT']._serialized_start=784
-  _globals['_STOREDCHECKPOINT']._serialized_end=1006
-  _globals['_STOREDCHECKPOINT_OFFSETSENTRY']._serialized_start=960
-  _globals['_STOREDCHECKPOINT_OFFSETSENTRY']._serialized_end=1006
+  _globals['_STOREDWINDOW']._serialized_end=296
+  _globals['_STOREDCROWD']._serialized_start=298
+  _globals['_STOREDCROWD']._serialized_end=344
+  _globals['_STOREDSTREAK']._serialized_start=346
+  _globals['_STOREDSTREAK']._serialized_end=427
+  _globals['_STOREDPLACE']._serialized_start=430
+  _globals['_STOREDPLACE']._serialized_end=893
+  _globals['_STOREDPHRASE']._serialized_start=896
+  _globals['_STOREDPHRASE']._serialized_end=1031
+  _globals['_STOREDROSTER']._serialized_start=1033
+  _globals['_STOREDROSTER']._serialized_end=1088
+  _globals['_STOREDREPAIRS']._serialized_start=1091
+  _globals['_STOREDREPAIRS']._serialized_end=1219
+  _globals['_STOREDREPAIRS_ENTRY']._serialized_start=1184
+  _globals['_STOREDREPAIRS_ENTRY']._serialized_end=1219
+  _globals['_STOREDWEATHER']._serialized_start=1221
+  _globals['_STOREDWEATHER']._serialized_end=1302
+  _globals['_STOREDWEATHERCALLS']._serialized_start=1304
+  _globals['_STOREDWEATHERCALLS']._serialized_end=1403
+  _globals['_STOREDCHECKPOINT']._serialized_start=1406
+  _globals['_STOREDCHECKPOINT']._serialized_end=1667
+  _globals['_STOREDCHECKPOINT_OFFSETSENTRY']._serialized_start=1621
+  _globals['_STOREDCHECKPOINT_OFFSETSENTRY']._serialized_end=1667
 # @@protoc_insertion_point(module_scope)

@@ -36,8 +36,9 @@ class StoredWindow(_message.Message):
     EVENT_IDS_FIELD_NUMBER: _builtins.int
     DETAILS_FIELD_NUMBER: _builtins.int
     LEAD_MICROS_FIELD_NUMBER: _builtins.int
+    DROPPED_THROUGH_MICROS_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
-    """1."""
+    """See domain/codec.py."""
     deletion_micros: _builtins.int
     """The user's latest deletion, or 0."""
     subject_times: _builtins.bytes
@@ -50,10 +51,12 @@ class StoredWindow(_message.Message):
     """33 bytes a query: latitude and longitude of the user, then of the destination, as float64
     with NaN for none; then the travel mode, 0 to 4: none, driving, walking, cycling, transit.
     """
+    dropped_through_micros: _builtins.int
+    """The newest event that a deletion dropped, if it was dated after the deletion. Otherwise 0."""
     @_builtins.property
     def subjects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Distinct place ids or query texts, most recent first: the window's, then remembered ones.
-        U+0000 before a place id marks check-ins that were `claimed`.
+        U+0000 before one marks unverified events.
         """
 
     @_builtins.property
@@ -76,10 +79,11 @@ class StoredWindow(_message.Message):
         event_ids: _abc.Iterable[_builtins.str] | None = ...,
         details: _builtins.bytes = ...,
         lead_micros: _abc.Iterable[_builtins.int] | None = ...,
+        dropped_through_micros: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deletion_micros", b"deletion_micros", "details", b"details", "event_ids", b"event_ids", "format_version", b"format_version", "lead_micros", b"lead_micros", "slots", b"slots", "subject_times", b"subject_times", "subjects", b"subjects", "times", b"times"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deletion_micros", b"deletion_micros", "details", b"details", "dropped_through_micros", b"dropped_through_micros", "event_ids", b"event_ids", "format_version", b"format_version", "lead_micros", b"lead_micros", "slots", b"slots", "subject_times", b"subject_times", "subjects", b"subjects", "times", b"times"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -112,6 +116,36 @@ class StoredCrowd(_message.Message):
 Global___StoredCrowd: _TypeAlias = StoredCrowd  # noqa: Y015
 
 @_typing.final
+class StoredStreak(_message.Message):
+    """The latest stretch of time in which every update gave the same value."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FIRST_MICROS_FIELD_NUMBER: _builtins.int
+    LENGTH_MICROS_FIELD_NUMBER: _builtins.int
+    OTHER_MICROS_FIELD_NUMBER: _builtins.int
+    first_micros: _builtins.int
+    """The first of those updates."""
+    length_micros: _builtins.int
+    """From the first to the last."""
+    other_micros: _builtins.int
+    """The latest update that gave another value, or 0."""
+    def __init__(
+        self,
+        *,
+        first_micros: _builtins.int = ...,
+        length_micros: _builtins.int = ...,
+        other_micros: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["first_micros", b"first_micros", "length_micros", b"length_micros", "other_micros", b"other_micros"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StoredStreak: _TypeAlias = StoredStreak  # noqa: Y015
+
+@_typing.final
 class StoredPlace(_message.Message):
     """All that is known of a place."""
 
@@ -123,21 +157,54 @@ class StoredPlace(_message.Message):
     PRIVATE_MICROS_FIELD_NUMBER: _builtins.int
     HIDDEN_MICROS_FIELD_NUMBER: _builtins.int
     CROWD_FIELD_NUMBER: _builtins.int
+    SET_MICROS_FIELD_NUMBER: _builtins.int
+    UNDATED_PLACE_FIELD_NUMBER: _builtins.int
+    UNDATED_STREAKS_FIELD_NUMBER: _builtins.int
+    ANCHOR_FIELD_NUMBER: _builtins.int
+    STAY_FIELD_NUMBER: _builtins.int
+    DELETION_MICROS_FIELD_NUMBER: _builtins.int
+    UNVERIFIED_CROWD_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
-    """1."""
+    """See domain/codec.py."""
     details_micros: _builtins.int
-    """When name, category and location were set."""
+    """Version 1 only: when name, category and location were set."""
     private_micros: _builtins.int
-    """When `private` was set."""
+    """Version 1 only: when `private` was set."""
     hidden_micros: _builtins.int
-    """When `hidden` was set."""
+    """Version 1 only: when `hidden` was set."""
+    deletion_micros: _builtins.int
+    """Its latest deletion, or 0."""
     @_builtins.property
     def place(self) -> _resources_pb2.Place:
-        """The merged updates. It has no location until the place itself arrives."""
+        """The dated updates, merged."""
 
     @_builtins.property
     def crowd(self) -> Global___StoredCrowd:
-        """Who has been there."""
+        """Who has a verified check-in there."""
+
+    @_builtins.property
+    def set_micros(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """When each field of `place` was set, or 0, in the order of domain/place_fields.py."""
+
+    @_builtins.property
+    def undated_place(self) -> _resources_pb2.Place:
+        """Files' undated rows, merged."""
+
+    @_builtins.property
+    def undated_streaks(self) -> _containers.RepeatedCompositeFieldContainer[Global___StoredStreak]:
+        """Since when each field of `undated_place` has had its value, in the same order."""
+
+    @_builtins.property
+    def anchor(self) -> _resources_pb2.Location:
+        """Where the place was when it last moved, or else when it was first published."""
+
+    @_builtins.property
+    def stay(self) -> Global___StoredStreak:
+        """Since when it has stayed near `anchor`."""
+
+    @_builtins.property
+    def unverified_crowd(self) -> Global___StoredCrowd:
+        """Who has an unverified check-in there."""
 
     def __init__(
         self,
@@ -148,10 +215,17 @@ class StoredPlace(_message.Message):
         private_micros: _builtins.int = ...,
         hidden_micros: _builtins.int = ...,
         crowd: Global___StoredCrowd | None = ...,
+        set_micros: _abc.Iterable[_builtins.int] | None = ...,
+        undated_place: _resources_pb2.Place | None = ...,
+        undated_streaks: _abc.Iterable[Global___StoredStreak] | None = ...,
+        anchor: _resources_pb2.Location | None = ...,
+        stay: Global___StoredStreak | None = ...,
+        deletion_micros: _builtins.int = ...,
+        unverified_crowd: Global___StoredCrowd | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["crowd", b"crowd", "place", b"place"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["anchor", b"anchor", "crowd", b"crowd", "place", b"place", "stay", b"stay", "undated_place", b"undated_place", "unverified_crowd", b"unverified_crowd"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["crowd", b"crowd", "details_micros", b"details_micros", "format_version", b"format_version", "hidden_micros", b"hidden_micros", "place", b"place", "private_micros", b"private_micros"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["anchor", b"anchor", "crowd", b"crowd", "deletion_micros", b"deletion_micros", "details_micros", b"details_micros", "format_version", b"format_version", "hidden_micros", b"hidden_micros", "place", b"place", "private_micros", b"private_micros", "set_micros", b"set_micros", "stay", b"stay", "undated_place", b"undated_place", "undated_streaks", b"undated_streaks", "unverified_crowd", b"unverified_crowd"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -166,13 +240,19 @@ class StoredPhrase(_message.Message):
     FORMAT_VERSION_FIELD_NUMBER: _builtins.int
     TEXT_FIELD_NUMBER: _builtins.int
     CROWD_FIELD_NUMBER: _builtins.int
+    BANNED_TEXT_FIELD_NUMBER: _builtins.int
+    BAN_MICROS_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
-    """1."""
+    """See domain/codec.py."""
     text: _builtins.str
-    """Empty while fewer than five people have made it."""
+    """Empty while too few people have made it for it to be public."""
+    banned_text: _builtins.str
+    """The folded form while it is banned. Otherwise empty."""
+    ban_micros: _builtins.int
+    """When it was last banned, or its ban was lifted."""
     @_builtins.property
     def crowd(self) -> Global___StoredCrowd:
-        """Who has made it."""
+        """Who has made it, with a backend's word."""
 
     def __init__(
         self,
@@ -180,14 +260,94 @@ class StoredPhrase(_message.Message):
         format_version: _builtins.int = ...,
         text: _builtins.str = ...,
         crowd: Global___StoredCrowd | None = ...,
+        banned_text: _builtins.str = ...,
+        ban_micros: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["crowd", b"crowd"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["crowd", b"crowd", "format_version", b"format_version", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ban_micros", b"ban_micros", "banned_text", b"banned_text", "crowd", b"crowd", "format_version", b"format_version", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StoredPhrase: _TypeAlias = StoredPhrase  # noqa: Y015
+
+@_typing.final
+class StoredRoster(_message.Message):
+    """Some of the windows that have been written, so that a lost one differs from a new user's."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FORMAT_VERSION_FIELD_NUMBER: _builtins.int
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    format_version: _builtins.int
+    """See domain/codec.py."""
+    entries: _builtins.bytes
+    """8 bytes a window: the next bytes of its key's hash."""
+    def __init__(
+        self,
+        *,
+        format_version: _builtins.int = ...,
+        entries: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries", "format_version", b"format_version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StoredRoster: _TypeAlias = StoredRoster  # noqa: Y015
+
+@_typing.final
+class StoredRepairs(_message.Message):
+    """The values that are damaged or lost, and wait to be worked out again."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Entry(_message.Message):
+        """One of them."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        SKIPS_FIELD_NUMBER: _builtins.int
+        key: _builtins.bytes
+        """Its key in the store."""
+        skips: _builtins.int
+        """Rises whenever a worker passes over records for it, which a repair under way may miss."""
+        def __init__(
+            self,
+            *,
+            key: _builtins.bytes = ...,
+            skips: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "skips", b"skips"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    FORMAT_VERSION_FIELD_NUMBER: _builtins.int
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    format_version: _builtins.int
+    """See domain/codec.py."""
+    @_builtins.property
+    def entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___StoredRepairs.Entry]:
+        """Each key once."""
+
+    def __init__(
+        self,
+        *,
+        format_version: _builtins.int = ...,
+        entries: _abc.Iterable[Global___StoredRepairs.Entry] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["entries", b"entries", "format_version", b"format_version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StoredRepairs: _TypeAlias = StoredRepairs  # noqa: Y015
 
 @_typing.final
 class StoredWeather(_message.Message):
@@ -200,7 +360,7 @@ class StoredWeather(_message.Message):
     DAY_FIELD_NUMBER: _builtins.int
     HOURS_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
-    """1."""
+    """See domain/codec.py."""
     cell: _builtins.int
     """The cell's number."""
     day: _builtins.int
@@ -236,7 +396,7 @@ class StoredWeatherCalls(_message.Message):
     CELLS_FIELD_NUMBER: _builtins.int
     NEXT_CALL_MICROS_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
-    """1."""
+    """See domain/codec.py."""
     hour: _builtins.int
     """The hour since 1970 that `cells` is about."""
     next_call_micros: _builtins.int
@@ -293,14 +453,20 @@ class StoredCheckpoint(_message.Message):
     SEQUENCE_FIELD_NUMBER: _builtins.int
     LEASE_MICROS_FIELD_NUMBER: _builtins.int
     GAPS_FIELD_NUMBER: _builtins.int
+    LOG_ID_FIELD_NUMBER: _builtins.int
+    HOLDS_ARCHIVE_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
-    """1."""
+    """See domain/codec.py."""
     run_id: _builtins.str
     """The run of the server that holds it. Empty while it is being rebuilt."""
     sequence: _builtins.int
     """Rises with each write, so that a step back in time shows."""
     lease_micros: _builtins.int
     """While it is being rebuilt: another worker may take over after this time."""
+    log_id: _builtins.str
+    """The identity of the log that `offsets` are of. Empty in version 1."""
+    holds_archive: _builtins.bool
+    """The server also holds all that the archive had from before those offsets, and from other logs."""
     @_builtins.property
     def offsets(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """By "topic/partition": the server holds every record before this offset."""
@@ -318,10 +484,12 @@ class StoredCheckpoint(_message.Message):
         sequence: _builtins.int = ...,
         lease_micros: _builtins.int = ...,
         gaps: _abc.Iterable[_builtins.str] | None = ...,
+        log_id: _builtins.str = ...,
+        holds_archive: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["format_version", b"format_version", "gaps", b"gaps", "lease_micros", b"lease_micros", "offsets", b"offsets", "run_id", b"run_id", "sequence", b"sequence"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["format_version", b"format_version", "gaps", b"gaps", "holds_archive", b"holds_archive", "lease_micros", b"lease_micros", "log_id", b"log_id", "offsets", b"offsets", "run_id", b"run_id", "sequence", b"sequence"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

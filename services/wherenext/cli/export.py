@@ -42,7 +42,7 @@ async def everything_about(user_id: str, settings: Settings) -> dict[str, Any]:
             for topic in (Topic.EVENTS, Topic.SERVED, Topic.DEAD_LETTERS)
         }
     decoded = dict(zip(EVENT_KINDS, map(Window.decode, windows), strict=True))
-    deletion = max(window.deletion for window in decoded.values())
+    deletion = max(window.cutoff.deletion for window in decoded.values())
     return {
         "user_id": user_id,
         "backend": settings.backend,
@@ -63,7 +63,7 @@ def _window(kind: EventKind, window: Window) -> dict[str, Any]:
     return {
         "events": _events(kind, reversed(window.events)),
         "remembered": {
-            unverified.place_id_of(subject): clock.iso(time)
+            unverified.unmarked(subject): clock.iso(time)
             for subject, time in window.remembered.items()
         },
     }
@@ -81,11 +81,13 @@ def _archived(settings: Settings, user: bytes) -> dict[str, Any]:
     events: dict[int, set[Event]] = defaultdict(set)
     for row in archive.rows(Topic.EVENTS, user):
         events[row["kind"]].add(as_event(row))
+    served = {(row["time"], row["kind"]): row for row in archive.rows(Topic.SERVED, user)}
+    archive.require_whole()  # or the answer would look complete
     return {
         **{kind.name: _events(kind, sorted(events[kind.code])) for kind in EVENT_KINDS},
         "served": [
             {"time": clock.iso(row["time"]), "version": row["version"], "items": row["items"]}
-            for row in archive.rows(Topic.SERVED, user)
+            for _, row in sorted(served.items())
         ],
     }
 

@@ -7,7 +7,7 @@ import typer
 
 from wherenext.cli.models import print_bundles
 from wherenext.cli.options import Data, Home, Json, Timezone, settings_with
-from wherenext.datasets.dataset import without_deleted
+from wherenext.datasets.dataset import without_removed
 from wherenext.datasets.folder import read_folder
 from wherenext.datasets.readers.values import zone_named
 from wherenext.errors import WherenextError
@@ -41,9 +41,9 @@ def train(
     from wherenext.trainer.from_folder import train_and_publish
 
     settings = settings_with(home=home)
-    dataset = without_deleted(
-        read_folder(data, zone_named(timezone)), Archive(settings.archive).deletions()
-    )
+    archive = Archive(settings.archive)
+    dataset = without_removed(read_folder(data, zone_named(timezone)), archive.removals())
+    archive.require_whole()
     settings.make_home()
     store = ModelStore(settings.models)
     published = train_and_publish(dataset, store, models or [], seed)

@@ -3,17 +3,19 @@
 Any records may be applied again, by any worker, so delivery only has to be at least once.
 """
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Iterator, Sequence
 from functools import partial
 
 from prometheus_client import Counter, Histogram
 
 from wherenext.common import clock
-from wherenext.domain.kinds import CHECK_INS, EVENT_KINDS, PLACE, Topic
-from wherenext.features.updates import merge_windows, place_updates, weather_updates
+from wherenext.domain.kinds import CHECK_INS, EVENT_KINDS, PLACE, EventKind, Topic
+from wherenext.errors import Damaged
+from wherenext.features.updates import ban_updates, merge_windows, place_updates, weather_updates
 from wherenext.process.lifecycle import when_available
 from wherenext.storage.log import ConsumedRecord, Log, ProducedRecord
 from wherenext.storage.records import DecodedBatch, unpack
+from wherenext.storage.repairs import enrol, lost_windows, request_repairs
 from wherenext.storage.store import Store, Update, Write
 
 RECORDS = Counter("wherenext_records_applied", "Records of the log that reached the store.")
@@ -32,6 +34,7 @@ class EventProcessor:
         self, store: Store, log: Log, note_places: Callable[[Iterable[str]], None]
     ) -> None:
         self._store, self._log, self._note_places = store, log, note_places
+        self.is_refilling = False  # the whole history is being replayed, so windows may be absent
 
     async def process(
         self, records: Sequence[ConsumedRecord], commit: Callable[[], Awaitable[None]]
@@ -57,32 +60,58 @@ class EventProcessor:
         DEAD_LETTERS.inc(len(letters))
         DELAY.observe((clock.now() - min(record.time for record in records)) / clock.SECOND)
 
-    async def write(self, batch: DecodedBatch) -> None:
-        """Step 2, which a rebuild also runs. Every write is a compare-and-set."""
+    async def write(self, batch: DecodedBatch, repairing: Container[bytes] = ()) -> None:
+        """Step 2, which a rebuild also runs. Every write is a compare-and-set.
+
+        A value that is damaged or lost is passed over and listed for repair, so that it holds up no
+        one else. For a key in `repairing`, the batch is its whole history and replaces the value.
+        """
         # a. The catalogue, so that a window seldom names a place that scoring has yet to see.
-        await self._update(place_updates(batch))
-        await self._update(weather_updates(batch))
+        await self.update(place_updates(batch), repairing)
+        await self.update(ban_updates(batch) | weather_updates(batch), repairing)
         for kind in EVENT_KINDS:
             users = list(batch.events[kind].keys() | batch.deletions.keys())
             while users:
                 # b. Merge each user's events and deletion into their window, in memory.
-                windows = await self._store.read(list(map(kind.window_key, users)))
-                writes, counts = merge_windows(kind, batch, zip(users, windows, strict=True))
+                windows = await self._read_windows(kind, users, repairing)
+                merged = merge_windows(kind, batch, windows, repairing)
+                await request_repairs(self._store, merged.damaged, skipped=True)
                 # c. The counts of users, before the windows. A subject in a stored window is taken
                 # as counted, so a crash between the two must not leave it uncounted.
-                await self._update(counts.updates())
+                await self.update(merged.counts.updates())
                 # d. The windows. Where another worker wrote first, merge again with its window:
                 # overwriting it would lose that worker's events.
-                overtaken = await self._compare_and_set(writes)
+                overtaken = await self._compare_and_set(merged.writes)
                 users = [key.removeprefix(kind.window_prefix) for key in overtaken]
+                # e. The roster, last: a window that it names must exist, or it would seem lost.
+                await enrol(self._store, merged.to_enrol)
 
-    async def _update(self, updates: dict[bytes, Update]) -> None:
+    async def update(self, updates: dict[bytes, Update], repairing: Container[bytes] = ()) -> None:
         """Reads, changes and writes each key, until no other worker comes in between."""
         keys = list(updates)
         while keys:
-            values = zip(keys, await self._store.read(keys), strict=True)
-            writes = [updates[key](key, value) for key, value in values]
+            writes, damaged = [], []
+            for key, value in zip(keys, await self._store.read(keys), strict=True):
+                try:
+                    writes.append(updates[key](key, value))
+                except Damaged:
+                    if key in repairing:
+                        writes.append(updates[key](key, None)._replace(expected=value))
+                    else:
+                        damaged.append(key)
+            await request_repairs(self._store, damaged, skipped=True)
             keys = await self._compare_and_set([w for w in writes if w.value != w.expected])
+
+    async def _read_windows(
+        self, kind: EventKind, users: list[bytes], repairing: Container[bytes]
+    ) -> list[tuple[bytes, bytes | None]]:
+        """Without the users whose window is lost: new events must not start it over."""
+        keys = list(map(kind.window_key, users))
+        found = list(zip(users, keys, await self._store.read(keys), strict=True))
+        absent = [key for _, key, value in found if value is None and key not in repairing]
+        lost = set() if self.is_refilling else set(await lost_windows(self._store, absent))
+        await request_repairs(self._store, lost, skipped=True)
+        return [(user, value) for user, key, value in found if key not in lost]
 
     async def _compare_and_set(self, writes: list[Write]) -> list[bytes]:
         """Returns the keys that another worker changed meanwhile."""

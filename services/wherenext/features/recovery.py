@@ -7,11 +7,15 @@ from prometheus_client import Counter, Gauge
 
 from wherenext.common import clock
 from wherenext.domain.codec import new_stored
+from wherenext.domain.keys import CHECKPOINT_KEY
+from wherenext.domain.kinds import Topic
+from wherenext.errors import WherenextError
 from wherenext.features.processor import EventProcessor
-from wherenext.features.replay import replay
+from wherenext.features.replay import REPLAY_ORDER, Replay
 from wherenext.process.lifecycle import when_available
 from wherenext.settings import Settings
-from wherenext.storage.log.kafka import KafkaLog, Progress
+from wherenext.storage.log import Log
+from wherenext.storage.log.kafka import KafkaLog
 from wherenext.storage.store import Checkpoint, Store, Write
 from wherenext.storage.store.checkpoints import are_current, parse_checkpoint
 from wherenext.v1.state_pb2 import StoredCheckpoint
@@ -35,10 +39,11 @@ class Recovery:
         self._settings, self._store, self._log, self._processor = settings, store, log, processor
         self._held: list[Checkpoint] = []  # as last read or written
         self._sequences: dict[bytes, int] = {}
-        self._own_lease = 0
+        self._own_lease, self._log_id = 0, ""
 
     async def begin(self) -> None:
-        """Before the agent starts. A new consumer group needs no replay: it will read the log."""
+        """Before the agent starts. A new consumer group will read the log's events by itself."""
+        await when_available(self._require_the_same_log)
         progress = await when_available(self._log.progress)
         if not any(each.committed for each in progress):
             await when_available(lambda: self._check(is_new=True))
@@ -52,48 +57,73 @@ class Recovery:
         # Offsets before checkpoints. If the checkpoint's run is still the server's, that same run
         # took every write that these offsets stand for.
         progress = await self._log.progress()
+        await self._require_the_same_log()
         LAG.set(sum(each.lag for each in progress))
         self._held = await self._store.checkpoints()
-        stored = {each.key: parse_checkpoint(each) for each in self._held}
+        stored = {each.key: self._of_this_log(parse_checkpoint(each)) for each in self._held}
         held_through = {
             each.name: min(each.span.stop, *(s.offsets.get(each.name, 0) for s in stored.values()))
             for each in progress
         }
+        lacks_archive = not all(s.holds_archive for s in stored.values())
+        self._processor.is_refilling = lacks_archive
         went_back = any(s.sequence < self._sequences.get(key, 0) for key, s in stored.items())
         self._sequences = {key: s.sequence for key, s in stored.items()}
         expired_unread = any(held_through[each.name] < each.span.start for each in progress)
         first = next(iter(stored.values()))
         try:
-            if are_current(self._held) and not (went_back or expired_unread):
+            if are_current(self._held) and not (lacks_archive or went_back or expired_unread):
                 GAPS.set(len(first.gaps))
                 offsets = {
                     each.name: max(each.committed, held_through[each.name]) for each in progress
                 }
-                if offsets != held_through:
+                if offsets != held_through or not first.log_id:
                     await self._write(offsets, list(first.gaps), is_consistent=True)
             elif first.lease_micros < clock.now() or first.lease_micros == self._own_lease:
                 await self._rebuild(held_through, is_new)
         except _Overtaken:
             pass
 
+    async def _require_the_same_log(self) -> None:
+        log_id = await self._log.identity()
+        if self._log_id not in ("", log_id):  # Faust would go on from the old log's offsets
+            raise WherenextError("Kafka's topics were replaced: this worker must start again")
+        self._log_id = log_id
+
+    def _of_this_log(self, stored: StoredCheckpoint) -> StoredCheckpoint:
+        """Another log's offsets say nothing of what the store holds."""
+        if stored.log_id not in ("", self._log_id):
+            stored.offsets.clear()
+            stored.holds_archive = False
+        return stored
+
     async def _rebuild(self, held_through: dict[str, int], is_new: bool) -> None:
         await self._write(held_through, [])
-        # To the log's end: the store may also have lost writes that are not committed yet.
+        # To the log's end: the store may also have lost writes that are not committed yet. A new
+        # group's events can wait for the agent, but what hides or deletes must not.
         progress = await self._log.progress()
-        if is_new:
-            progress = [p._replace(span=range(p.span.start, p.span.start)) for p in progress]
-        if missing := sum(each.span.stop - held_through.get(each.name, 0) for each in progress):
-            logger.warning("the store may have lost writes: replaying %d records", missing)
-            REBUILDS.inc()
-        gaps: list[str] = []
-        async for batch in replay(self._settings, self._log, progress, held_through, gaps):
-            await self._processor.write(batch)
-            if self._own_lease - clock.now() < _LEASE // 2:
-                await self._write(held_through, [])
-        await self._write(_ends(progress), gaps, is_consistent=True)
-        for gap in gaps:
-            logger.error("the store is rebuilt without %s: neither log nor archive has them", gap)
-        GAPS.set(len(gaps))
+        ends = {
+            p.name: p.span.start if is_new and p.topic == Topic.EVENTS else p.span.stop
+            for p in progress
+        }
+        replay, is_announced = Replay(self._settings, self._log), False
+        for topic in REPLAY_ORDER:
+            wanted = {
+                p.partition: range(held_through.get(p.name, 0), ends[p.name])
+                for p in progress
+                if p.topic == topic
+            }
+            async for batch in replay.batches(topic, wanted, self._processor.is_refilling):
+                if not (is_announced or is_new):
+                    logger.warning("the store may have lost writes: replaying them")
+                    REBUILDS.inc()
+                    is_announced = True
+                await self._processor.write(batch)
+                if self._own_lease - clock.now() < _LEASE // 2:
+                    await self._write(held_through, [])
+        await self._write(ends, replay.gaps, is_consistent=True)
+        self._processor.is_refilling = False
+        GAPS.set(len(replay.gaps))
 
     async def _write(
         self, offsets: dict[str, int], gaps: list[str], is_consistent: bool = False
@@ -111,6 +141,8 @@ class Recovery:
                     sequence=sequence,
                     lease_micros=lease,
                     gaps=gaps,
+                    log_id=self._log_id,
+                    holds_archive=is_consistent or not self._processor.is_refilling,
                 ).SerializeToString()
             )
             for each in self._held
@@ -126,5 +158,16 @@ class Recovery:
         self._sequences = dict.fromkeys(self._sequences, sequence)
 
 
-def _ends(progress: list[Progress]) -> dict[str, int]:
-    return {each.name: each.span.stop for each in progress}
+async def restore_embedded(
+    settings: Settings, store: Store, log: Log, processor: EventProcessor
+) -> None:
+    """SQLite loses no write, so its store needs a replay only if it is new."""
+    if await store.read([CHECKPOINT_KEY]) != [None]:
+        return
+    replay, processor.is_refilling = Replay(settings, log), True
+    for topic in REPLAY_ORDER:
+        async for batch in replay.everything(topic):
+            await processor.write(batch)
+    processor.is_refilling = False
+    done = new_stored(StoredCheckpoint, holds_archive=True).SerializeToString()
+    await store.compare_and_set([Write(CHECKPOINT_KEY, None, done)])

@@ -14,6 +14,7 @@ from wherenext.errors import WherenextError
 from wherenext.features.batch_consumer import BatchConsumer, Fetch
 from wherenext.features.processor import EventProcessor
 from wherenext.features.recovery import Recovery
+from wherenext.features.repair import Repairer
 from wherenext.features.weather import LiveWeather
 from wherenext.process.lifecycle import running
 from wherenext.process.probes import probe_server
@@ -37,6 +38,7 @@ async def serve(settings: Settings) -> None:
         weather = LiveWeather(settings, store, log)
         processor = EventProcessor(store, log, weather.note)
         recovery = Recovery(settings, store, log, processor)
+        repairer = Repairer(settings, store, log, processor)
         await recovery.begin()
         with TemporaryDirectory() as scratch:  # Faust makes a folder for tables; we have none
             app = _app(settings, scratch)
@@ -45,7 +47,7 @@ async def serve(settings: Settings) -> None:
             try:
                 await app.start()
                 is_ready = True
-                async with running(weather.run(), recovery.run()):
+                async with running(weather.run(), recovery.run(), repairer.run()):
                     while not (app.should_stop or failure.done()):
                         await asyncio.sleep(0.2)
                 if failure.done():

@@ -1,17 +1,29 @@
 """What a batch changes in the store's values. Nothing here reads or writes the store."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field
 
 from wherenext.domain.keys import WEATHER_PREFIX
 from wherenext.domain.kinds import EventKind
-from wherenext.domain.places import apply_update, parse_place, place_key
+from wherenext.domain.phrases import apply_ban, parse_phrase, phrase_key
+from wherenext.domain.places import (
+    apply_deletion,
+    apply_update,
+    current,
+    moved_time,
+    parse_place,
+    place_key,
+)
 from wherenext.domain.weather import apply_observation, cell_and_day, parse_weather
-from wherenext.domain.window import Event, Window, parse_window
+from wherenext.domain.window import NO_CUTOFF, Event, Window, parse_window
 from wherenext.domain.window_append import append_event, can_append
+from wherenext.errors import Damaged
 from wherenext.features.user_counts import UserCountUpdates
 from wherenext.storage.records import DecodedBatch
 from wherenext.storage.store import Update, Write
+from wherenext.v1.resources_pb2 import WeatherObservation
+from wherenext.v1.state_pb2 import StoredPlace
 
 _FEW_EVENTS = 16  # with more, decoding the window once is cheaper than appending each
 
@@ -20,20 +32,42 @@ def place_updates(batch: DecodedBatch) -> dict[bytes, Update]:
     by_key = defaultdict(list)
     for place, received in batch.places:
         by_key[place_key(place.place_id)].append((place, received))
+    deletions = {place_key(place_id): time for place_id, time in batch.place_deletions.items()}
 
     def update(key: bytes, value: bytes | None) -> Write:
         stored = parse_place(value)
-        for place, received in by_key[key]:
+        before = _as_scoring_sees(stored)
+        apply_deletion(stored, deletions.get(key, 0))
+        for place, received in by_key.get(key, ()):
             apply_update(stored, place, received)
+        # A reload that changes only times need not disturb scoring.
+        return Write(key, value, stored.SerializeToString(), _as_scoring_sees(stored) != before)
+
+    return dict.fromkeys([*by_key, *deletions], update)
+
+
+def _as_scoring_sees(stored: StoredPlace) -> tuple[bytes, int]:
+    return current(stored).SerializeToString(), moved_time(stored)
+
+
+def ban_updates(batch: DecodedBatch) -> dict[bytes, Update]:
+    texts = {phrase_key(folded): folded for folded in batch.bans}
+
+    def update(key: bytes, value: bytes | None) -> Write:
+        apply_ban(stored := parse_phrase(value), texts[key], batch.bans[texts[key]])
         return Write(key, value, stored.SerializeToString(), publish_change=True)
 
-    return dict.fromkeys(by_key, update)
+    return dict.fromkeys(texts, update)
+
+
+def weather_key(observation: WeatherObservation) -> bytes:
+    return WEATHER_PREFIX + b"%d:%d" % cell_and_day(observation)
 
 
 def weather_updates(batch: DecodedBatch) -> dict[bytes, Update]:
     by_key = defaultdict(list)
     for observation in batch.weather:
-        by_key[WEATHER_PREFIX + b"%d:%d" % cell_and_day(observation)].append(observation)
+        by_key[weather_key(observation)].append(observation)
 
     def update(key: bytes, value: bytes | None) -> Write:
         stored = parse_weather(value)
@@ -44,16 +78,37 @@ def weather_updates(batch: DecodedBatch) -> dict[bytes, Update]:
     return dict.fromkeys(by_key, update)
 
 
+@dataclass
+class MergedWindows:
+    counts: UserCountUpdates
+    writes: list[Write] = field(default_factory=list)
+    damaged: list[bytes] = field(default_factory=list)  # keys, as below
+    to_enrol: list[bytes] = field(default_factory=list)  # the roster may not have them yet
+
+
 def merge_windows(
-    kind: EventKind, batch: DecodedBatch, windows: Iterable[tuple[bytes, bytes | None]]
-) -> tuple[list[Write], UserCountUpdates]:
-    """`windows` are users with their stored values. Returns the windows and counts that change."""
-    writes, counts, arrivals = [], UserCountUpdates(kind.subject), batch.events[kind]
+    kind: EventKind,
+    batch: DecodedBatch,
+    windows: Iterable[tuple[bytes, bytes | None]],
+    repairing: Container[bytes] = (),
+) -> MergedWindows:
+    """`windows` are users with their stored values."""
+    result, arrivals = MergedWindows(UserCountUpdates(kind.subject)), batch.events[kind]
     for user, value in windows:
-        merged = _merged(user, value, arrivals.get(user, []), batch, counts)
+        key, events = kind.window_key(user), arrivals.get(user, [])
+        try:
+            merged = _merged(user, value, events, batch, result.counts)
+        except Damaged:
+            if key not in repairing:
+                result.damaged.append(key)
+                continue
+            merged = _merged(user, None, events, batch, result.counts)
         if merged != value:
-            writes.append(Write(kind.window_key(user), value, merged))
-    return writes, counts
+            result.writes.append(Write(key, value, merged))
+        # New; or replayed, perhaps after a crash; or, by its first field, of an earlier format.
+        if value is None or merged == value or merged[:2] != value[:2]:
+            result.to_enrol.append(key)
+    return result
 
 
 def _merged(
@@ -68,9 +123,9 @@ def _merged(
         if can_append(stored, value or b"", events):
             for event in events:
                 if append_event(stored, event):
-                    counts.add(user, [event.subject])
+                    counts.add(user, [event])
             return stored.SerializeToString()
     before = Window.decode(value)
-    after = before.merged(events, batch.deletions.get(user, 0))
+    after = before.merged(events, batch.deletions.get(user, NO_CUTOFF))
     counts.note_merge(user, before, events, after, batch.counts_left.get(user, ()))
     return value if value and after == before else after.encode()

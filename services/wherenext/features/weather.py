@@ -6,6 +6,7 @@ It runs beside the event path, never on it: whatever fails here, the weather is 
 import asyncio
 import logging
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import aiohttp
@@ -13,11 +14,11 @@ from prometheus_client import Counter
 
 from wherenext.common import clock
 from wherenext.datasets.folder import read_items
-from wherenext.domain.codec import parse_stored
+from wherenext.domain.codec import parse_or_reset
 from wherenext.domain.kinds import WEATHER
-from wherenext.domain.places import parse_place, place_key
+from wherenext.domain.places import current, parse_place, place_key
 from wherenext.domain.weather import cell_at, cell_centre
-from wherenext.errors import InvalidInput, Unavailable
+from wherenext.errors import Damaged, InvalidInput, Unavailable
 from wherenext.features.weather_providers import PROVIDERS
 from wherenext.settings import Settings
 from wherenext.storage.log import Log
@@ -74,8 +75,9 @@ class LiveWeather:
         noted, self._noted = self._noted, set()
         now = self._now()
         for value in await self._store.read([place_key(place) for place in noted]):
-            if (place := parse_place(value).place).HasField("location"):
-                self._active[cell_at(place.location.latitude, place.location.longitude)] = now
+            with suppress(Damaged):
+                if (place := current(parse_place(value))).HasField("location"):
+                    self._active[cell_at(place.location.latitude, place.location.longitude)] = now
         self._active = {cell: at for cell, at in self._active.items() if at > now - _ACTIVE_FOR}
 
     async def _claim_cell(self) -> int | None:
@@ -154,7 +156,7 @@ class LiveWeather:
 
     async def _read_calls(self) -> tuple[bytes | None, StoredWeatherCalls]:
         [value] = await self._store.read([_CALLS_KEY])
-        return value, parse_stored(StoredWeatherCalls, value)
+        return value, parse_or_reset(StoredWeatherCalls, value)
 
     async def _write_calls(self, expected: bytes | None, calls: StoredWeatherCalls) -> bool:
         write = Write(_CALLS_KEY, expected, calls.SerializeToString())

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from wherenext.gateway.events import Events
+from wherenext.gateway.events import events_handlers
 from wherenext.gateway.map_page import DemoHints
 from wherenext.gateway.proxy import ScoringProxy
 from wherenext.gateway.servers import api_servers
@@ -24,7 +24,7 @@ async def gateway(
         scoring = ScoringProxy(settings)
         for client in (log, store, scoring):
             stack.push_async_callback(client.aclose)
-        handlers = {**Events(log, store).handlers(), **scoring.handlers()}
+        handlers = {**events_handlers(log, store), **scoring.handlers()}
         admission = AdmissionControl(settings, handlers)
         async with (
             running(scoring.watch_health(), when_available(log.connect)),

@@ -6,8 +6,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from wherenext.errors import WherenextError
 from wherenext.features.processor import EventProcessor
+from wherenext.features.recovery import restore_embedded
+from wherenext.features.repair import Repairer
 from wherenext.features.weather import LiveWeather
-from wherenext.gateway.events import Events
+from wherenext.gateway.events import events_handlers
 from wherenext.gateway.map_page import DemoHints
 from wherenext.gateway.servers import api_servers
 from wherenext.local.launch import System
@@ -33,8 +35,10 @@ async def embedded(
         stack.push_async_callback(store.aclose)
         weather = LiveWeather(settings, store, log)
         processor = EventProcessor(store, log, weather.note)
+        await restore_embedded(settings, store, log, processor)
+        repairer = Repairer(settings, store, log, processor)
         scoring = Scoring(settings, store, log)
-        handlers = {**Events(log, store).handlers(), **scoring.handlers()}
+        handlers = {**events_handlers(log, store), **scoring.handlers()}
         admission = AdmissionControl(settings, handlers, MAX_ITEMS_UNDER_WAY)
 
         async def settle() -> None:
@@ -43,7 +47,7 @@ async def embedded(
             await scoring.catch_up()
 
         async with (
-            running(log.feed(processor.process), weather.run(), scoring.run()),
+            running(log.feed(processor.process), weather.run(), repairer.run(), scoring.run()),
             api_servers(settings, admission, lambda: scoring.ready.is_set() and is_loaded(), hints),
         ):
             yield System(settings, handlers, settle, {}, {})

@@ -77,6 +77,7 @@ async def launch(
         )
         async with start(settings, processes, lambda: is_loaded, hints) as system:
             if dataset is not None:
+                await system.settle()  # an update that withholds a place waits to be applied
                 await load(dataset, system.handlers["Publish"])
             await system.settle()
             is_loaded = True

@@ -1,17 +1,18 @@
 """Keeps a replica's catalogue in step with the store."""
 
 import asyncio
-from collections.abc import Callable
 
 from wherenext.domain import distinct_users
 from wherenext.domain.keys import PHRASE_PREFIX, PLACE_PREFIX, WEATHER_PREFIX
 from wherenext.domain.phrases import parse_phrase
-from wherenext.domain.places import parse_place
+from wherenext.domain.places import current, parse_place, place_id_at
 from wherenext.domain.weather import parse_weather
-from wherenext.errors import Unavailable
+from wherenext.errors import Damaged, Unavailable
 from wherenext.ranking.catalogue import Catalogue
+from wherenext.scoring.suggest import SuggestAdapter
 from wherenext.scoring.window_reader import WindowReader
 from wherenext.storage.store import Change, Store
+from wherenext.v1.state_pb2 import StoredPhrase
 
 _POLL_SECONDS = 0.1
 _PAGE = 500
@@ -19,19 +20,13 @@ _PAGE = 500
 
 class CatalogueSync:
     def __init__(
-        self,
-        state: Store,
-        windows: WindowReader,
-        catalogue: Catalogue,
-        set_searcher_count: Callable[[str, int], None],
+        self, store: Store, windows: WindowReader, catalogue: Catalogue, phrases: SuggestAdapter
     ) -> None:
-        self._store, self._catalogue, self._set_searcher_count = (
-            state,
-            catalogue,
-            set_searcher_count,
-        )
-        self._windows = windows
+        self._store, self._windows = store, windows
+        self._catalogue, self._phrases = catalogue, phrases
+        # By key, since a value loses its text when that no longer holds.
         self._public_texts: dict[bytes, str] = {}
+        self._banned_texts: dict[bytes, str] = {}
         self._position = 0
         self._lock = asyncio.Lock()  # two readers at once could apply an older value last
 
@@ -49,25 +44,38 @@ class CatalogueSync:
                 if not page:
                     return True
                 for change in page:
-                    self._apply(change)
+                    try:
+                        self._apply(change)
+                    except Damaged:
+                        self._windows.note_damage(change.key)
                 self._position = page[-1].position
                 await asyncio.sleep(0)
 
     async def follow(self) -> None:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
-            await self.catch_up()
+            if await self.catch_up():
+                await self._windows.request_repairs()
 
     def _apply(self, change: Change) -> None:
         if change.key.startswith(PLACE_PREFIX):
             stored = parse_place(change.value)
-            self._catalogue.put(stored.place, distinct_users.size(stored.crowd))
+            if not (current(stored).place_id or stored.deletion_micros):
+                raise Damaged("a place that was announced is lost")
+            self._catalogue.put_stored(place_id_at(change.key), stored)
         elif change.key.startswith(PHRASE_PREFIX):
-            phrase = parse_phrase(change.value)
-            if phrase.text:
-                self._public_texts[change.key] = phrase.text
-                self._set_searcher_count(phrase.text, distinct_users.size(phrase.crowd))
-            elif text := self._public_texts.pop(change.key, None):
-                self._set_searcher_count(text, 0)
+            self._apply_phrase(change.key, parse_phrase(change.value))
         elif change.key.startswith(WEATHER_PREFIX):
-            self._catalogue.weather.put(parse_weather(change.value))
+            self._catalogue.weather.put(parse_weather(change.value or b""))
+
+    def _apply_phrase(self, key: bytes, phrase: StoredPhrase) -> None:
+        if phrase.banned_text:
+            self._banned_texts[key] = phrase.banned_text
+            self._phrases.set_banned(phrase.banned_text, True)
+        elif text := self._banned_texts.pop(key, None):
+            self._phrases.set_banned(text, False)
+        if phrase.text:
+            self._public_texts[key] = phrase.text
+            self._phrases.set_searcher_count(phrase.text, distinct_users.size(phrase.crowd))
+        elif text := self._public_texts.pop(key, None):
+            self._phrases.set_searcher_count(text, 0)

@@ -6,7 +6,6 @@ import numpy as np
 
 from wherenext.common import geo
 from wherenext.domain.place_fields import shown_fields
-from wherenext.domain.visibility import MIN_USERS_TO_GO_PUBLIC
 from wherenext.ranking.base import Ranking
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.recommend.request import RecommendInput
@@ -14,6 +13,7 @@ from wherenext.v1.recommender_pb2 import RecommendedPlace, RecommendResponse
 from wherenext.v1.resources_pb2 import Place
 
 _NEARBY_METERS = 2000
+_POPULAR_FROM = 5  # visitors
 
 
 class ResponseWriter:
@@ -35,7 +35,7 @@ class ResponseWriter:
             *(rows, np.exp(ranking.log_scores), meters, np.where(is_own, visits, -1)),
             *(
                 is_familiar & (categories > 0),
-                catalogue.visitor_count[rows] >= MIN_USERS_TO_GO_PUBLIC,
+                catalogue.visitor_count[rows] >= _POPULAR_FROM,
             ),
         )
 

@@ -57,7 +57,7 @@ class Scoring:
         routers: dict[TaskName, Router[Any]] = {
             pipeline.task: pipeline.router for pipeline in (recommend, suggest)
         }
-        self._sync = CatalogueSync(store, windows, catalogue, suggest_adapter.set_searcher_count)
+        self._sync = CatalogueSync(store, windows, catalogue, suggest_adapter)
         self._loaders = [ModelLoader(task, models, routers[task], device) for task in routers]
         self._poll_seconds = 1 if models.folder.is_local else 5
         self._collectors: list[Collector] = [ScoringMetrics(routers, catalogue, device)]

@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 
-from google.protobuf.message import DecodeError
 from prometheus_client import Counter, Gauge
 
 from wherenext.domain.kinds import EventKind
 from wherenext.domain.window import parse_window
-from wherenext.errors import Unavailable, UnreadableFormat
+from wherenext.errors import Damaged, Unavailable, UnreadableFormat
+from wherenext.storage.repairs import lost_windows, request_repairs
 from wherenext.storage.store import Store
 from wherenext.storage.store.checkpoints import is_consistent
 from wherenext.v1.state_pb2 import StoredWindow
@@ -18,11 +19,14 @@ USABLE = Gauge("wherenext_store_usable", "0 while the store is down, or being re
 UNREADABLE = Counter("wherenext_unreadable_windows", "Reads of a damaged or too new window.")
 
 _READ_SECONDS = 1
+_MAX_NOTED = 1000
 
 
 class WindowReader:
     def __init__(self, store: Store) -> None:
         self._store, self._is_usable = store, False
+        self._damaged: set[bytes] = set()  # keys, until they are reported
+        self._absent: set[bytes] = set()  # new users', unless they are lost
 
     async def check_store(self) -> bool:
         """A store that went back in time may show the deleted and the hidden again."""
@@ -36,23 +40,36 @@ class WindowReader:
         if self._is_usable:
             try:
                 async with asyncio.timeout(_READ_SECONDS):
-                    return list(
-                        map(_parsed, await self._store.read(list(map(kind.window_key, users))))
-                    )
+                    keys = list(map(kind.window_key, users))
+                    return list(map(self._parsed, keys, await self._store.read(keys)))
             except (Unavailable, TimeoutError):
                 self._set_usable(False)
         return [parse_window(None)] * len(users)
+
+    def note_damage(self, key: bytes) -> None:
+        self._damaged.add(key)
+
+    async def request_repairs(self) -> None:
+        """Off the request path, because telling a lost window from a new user's takes reads."""
+        absent, self._absent = list(self._absent), set()
+        with suppress(Unavailable):
+            broken = self._damaged.union(await lost_windows(self._store, absent))
+            await request_repairs(self._store, broken)
+            self._damaged -= broken
+
+    def _parsed(self, key: bytes, value: bytes | None) -> StoredWindow:
+        if value is None and len(self._absent) < _MAX_NOTED:
+            self._absent.add(key)
+        try:
+            return parse_window(value)
+        except UnreadableFormat as error:
+            UNREADABLE.inc()
+            if isinstance(error, Damaged):
+                self.note_damage(key)
+            return parse_window(None)
 
     def _set_usable(self, is_usable: bool) -> None:
         if self._is_usable and not is_usable:
             logger.warning("the store is down or being rebuilt: the fallback answers meanwhile")
         self._is_usable = is_usable
         USABLE.set(is_usable)
-
-
-def _parsed(value: bytes | None) -> StoredWindow:
-    try:
-        return parse_window(value)
-    except (DecodeError, UnreadableFormat):
-        UNREADABLE.inc()
-        return parse_window(None)

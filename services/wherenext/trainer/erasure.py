@@ -1,10 +1,10 @@
-"""Takes deleted people and expired events out of the archive, the counts and the bundles.
+"""Takes deleted people and places, and expired events, out of the archive, counts and bundles.
 
 It keeps no record of what it has done, and looks at everything each time. So if a run is cut short,
 or an event comes back, the next run puts it right.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,37 +13,22 @@ from pyarrow import compute
 
 from wherenext.common import clock
 from wherenext.common.arrays import Bools
-from wherenext.domain.kinds import ERASURES, KIND_OF_CODE, Topic
+from wherenext.domain.kinds import DELETIONS, ERASURES, KIND_OF_CODE, Topic
+from wherenext.domain.text import fold
 from wherenext.errors import Unavailable, WherenextError
 from wherenext.registry.bundle import DEFAULT_MODELS
 from wherenext.registry.model_store import ModelStore
-from wherenext.registry.user_vectors import without_users
-from wherenext.storage.archive import Archive, Part
-from wherenext.storage.log import Log
-from wherenext.storage.records import pack
-from wherenext.v1.records_pb2 import Erasure
+from wherenext.registry.vectors import without
+from wherenext.storage.archive import Archive
+from wherenext.storage.archive_files import Segment
+from wherenext.storage.log import Log, read_all
+from wherenext.storage.records import DecodedBatch, pack, unpack
+from wherenext.trainer.cutoffs import EVENT_COLUMNS, ErasureCutoffs
+from wherenext.v1.records_pb2 import Deletion, Erasure
 
 SERVED_KEPT_FOR = 30 * clock.DAY
 _PAIR = ["user_hash", "kind", "subject"]
 _KEYS_PER_ERASURE = 500
-
-
-class ErasureCutoffs:
-    """Each user's events up to their deletion, or up to the retention limit, must go."""
-
-    def __init__(self, deletions: Mapping[bytes, int], expired_through: int) -> None:
-        self.deletions, self.expired_through = deletions, expired_through
-        self._users = pa.array(deletions, pa.binary(16))
-        self._times = np.maximum([*deletions.values(), 0], expired_through)
-
-    def of(self, user: bytes) -> int:
-        return max(self.deletions.get(user, 0), self.expired_through)
-
-    def covers(self, table: pa.Table) -> Bools:
-        found = compute.index_in(table["user_hash"], self._users).fill_null(-1).to_numpy()
-        skew = table["clock_skew"].to_numpy() if "clock_skew" in table.column_names else 0
-        covered: Bools = table["time"].to_numpy() - skew <= self._times[found]
-        return covered
 
 
 class Erased(NamedTuple):
@@ -51,26 +36,39 @@ class Erased(NamedTuple):
     failures: dict[str, str]  # why a bundle may still hold someone, by its version
 
 
+async def read_cutoffs(archive: Archive, log: Log, expired_through: int) -> ErasureCutoffs:
+    removals = archive.removals()
+    # What the archive lacks, or has in a damaged file, is still in the log.
+    removals.add_removals(unpack([each async for each in read_all(log, Topic.DELETIONS)]))
+    # Once an event that was dated ahead is erased, only this marker keeps its copies out.
+    ahead = ErasureCutoffs(removals, 0).dropped_ahead(archive)
+    markers = [
+        Deletion(user_hash=user, through_time=clock.timestamp(cutoff.dropped_through))
+        for user, cutoff in ahead.items()
+    ]
+    await log.append(pack(DELETIONS, None, markers, clock.now()))
+    removals.add_removals(DecodedBatch(deletions=ahead))
+    return ErasureCutoffs(removals, expired_through)
+
+
 async def erase(archive: Archive, models: ModelStore, log: Log, cutoffs: ErasureCutoffs) -> Erased:
-    parts, erased = [], []
-    for part in archive.parts(Topic.EVENTS):
-        if (
-            covered := cutoffs.covers(archive.read(part, ["user_hash", "time", "clock_skew"]))
-        ).any():
-            parts.append(part)
-            erased.append(_distinct(archive.read(part).filter(covered)))
+    erased = [
+        _distinct(whole.filter(cutoffs.covers(whole)))
+        for file, table in archive.tables(Topic.EVENTS, EVENT_COLUMNS)
+        if cutoffs.covers(table).any() and (whole := archive.read(file))
+    ]
     # The archive goes last, because it is the only record of what counts and bundles must lose.
     departed = (
         await _leave_counts(archive, log, cutoffs, pa.concat_tables(erased)) if erased else set()
     )
-    failures = _erase_from_bundles(models, cutoffs.deletions, departed)
-    count = sum(_rewrite(archive, part, cutoffs) for part in parts)
-
-    stale = ErasureCutoffs(
-        cutoffs.deletions, max(cutoffs.expired_through, clock.now() - SERVED_KEPT_FOR)
-    )
-    for part in archive.parts(Topic.SERVED):
-        _rewrite(archive, part, stale)
+    names, places = _gone_names(archive, cutoffs), cutoffs.removals.place_deletions
+    failures = _erase_from_bundles(models, cutoffs.removals, departed, names)
+    served_through = max(cutoffs.expired_through, clock.now() - SERVED_KEPT_FOR)
+    stale = ErasureCutoffs(cutoffs.removals, served_through)
+    _rewrite(archive, Topic.SERVED, lambda t: stale.covers(t) | _lists_any(t, [*places, *names]))
+    count = _rewrite(archive, Topic.EVENTS, cutoffs.covers) if erased else 0
+    if places:
+        _rewrite(archive, Topic.PLACES, cutoffs.covers_places)
     archive.sweep()
     return Erased(count, failures)
 
@@ -84,8 +82,7 @@ async def _leave_counts(
     departed = set(users.to_pylist())
     count_keys: dict[bytes, set[bytes]] = {user: set() for user in departed}
     left = _distinct(erased)
-    for part in archive.parts(Topic.EVENTS):
-        table = archive.read(part)
+    for _, table in archive.tables(Topic.EVENTS):
         kept = table.filter(~cutoffs.covers(table)).filter(compute.field("user_hash").isin(users))
         departed.difference_update(compute.unique(kept["user_hash"]).to_pylist())
         left = left.join(kept.select(_PAIR), _PAIR, join_type="left anti")
@@ -106,19 +103,35 @@ async def _leave_counts(
     return departed
 
 
+def _gone_names(archive: Archive, cutoffs: ErasureCutoffs) -> set[str]:
+    """The folded names that only deleted places have had."""
+    gone, kept = set[str](), set[str]()
+    for _, table in archive.tables(Topic.PLACES) if cutoffs.removals.place_deletions else ():
+        covered = cutoffs.covers_places(table)
+        gone.update(table.filter(covered)["name"].to_pylist())
+        kept.update(table.filter(~covered)["name"].to_pylist())
+    return set(map(fold, gone)).difference(map(fold, kept if gone else ()))
+
+
 def _erase_from_bundles(
-    models: ModelStore, deletions: Mapping[bytes, int], departed: set[bytes]
+    models: ModelStore, removals: DecodedBatch, departed: set[bytes], names: set[str]
 ) -> dict[str, str]:
     """Returns why it failed, by version. One bad bundle must not hold up the others."""
     failures = {}
-    for task in DEFAULT_MODELS if deletions or departed else ():
+    for task in (
+        DEFAULT_MODELS if removals.deletions or removals.place_deletions or departed else ()
+    ):
         for version in models.versions(task):
             try:
                 since = models.manifest(task, version).deletions_through_micros
-                if users := departed | {user for user, time in deletions.items() if time > since}:
-                    bundle = models.open(task, version)
-                    if numbers := sorted(set(map(bundle.vocabulary.user, users)) - {0}):
-                        models.add(without_users(bundle, numbers))
+                users = departed | {u for u, c in removals.deletions.items() if c.deletion > since}
+                places = [place for place, time in removals.place_deletions.items() if time > since]
+                if users or places or names:
+                    bundle = opened = models.open(task, version)
+                    bundle = without(bundle, "users", (user.hex() for user in users))
+                    bundle = without(without(bundle, "places", places), "phrases", names)
+                    if bundle is not opened:
+                        models.add(bundle)
             except Unavailable:
                 raise
             except WherenextError as error:
@@ -126,11 +139,21 @@ def _erase_from_bundles(
     return failures
 
 
-def _rewrite(archive: Archive, part: Part, cutoffs: ErasureCutoffs) -> int:
-    table = archive.read(part)
-    if (covered := cutoffs.covers(table)).any():
-        archive.write(part, table.filter(~covered))  # even if empty: its name records progress
-    return int(covered.sum())
+def _rewrite(archive: Archive, topic: Topic, covers: Callable[[pa.Table], Bools]) -> int:
+    count = 0
+    for file, table in archive.tables(topic):
+        if (covered := covers(table)).all() and isinstance(file, Segment):
+            archive.folder.delete(file.name)
+        elif covered.any():
+            archive.write(file, table.filter(~covered))  # a part's name records progress
+        count += int(covered.sum())
+    return count
+
+
+def _lists_any(served: pa.Table, items: list[str]) -> Bools:
+    is_listed = compute.is_in(compute.list_flatten(served["items"]), pa.array(items, pa.string()))
+    rows = compute.list_parent_indices(served["items"]).filter(is_listed)
+    return np.isin(np.arange(len(served)), rows)
 
 
 def _distinct(events: pa.Table) -> pa.Table:

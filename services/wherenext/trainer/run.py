@@ -8,7 +8,7 @@ from typing import Any
 
 from wherenext.common import clock
 from wherenext.datasets.dataset import Dataset, count_events
-from wherenext.domain.kinds import KIND_OF_TASK, TaskName
+from wherenext.domain.kinds import KIND_OF_TASK, TaskName, Topic
 from wherenext.errors import WherenextError
 from wherenext.registry.bundle import DEFAULT_MODELS
 from wherenext.registry.job_reports import reported
@@ -17,7 +17,8 @@ from wherenext.settings import Settings
 from wherenext.storage.archive import Archive, open_archive
 from wherenext.storage.backends import open_log
 from wherenext.trainer.archiver.job import archive_once
-from wherenext.trainer.erasure import ErasureCutoffs, erase
+from wherenext.trainer.cutoffs import ErasureCutoffs
+from wherenext.trainer.erasure import erase, read_cutoffs
 from wherenext.trainer.training_set import read_training_set
 
 
@@ -37,16 +38,21 @@ def run_once(
             report["note"] = "nothing is trained without torch (the `train` extra)"
         else:
             dataset = read_training_set(archive, cutoffs, settings.train_events)
+            # Without all of these, a model could learn what is hidden or deleted.
+            archive.require_whole(Topic.PLACES, Topic.DELETIONS)
             report["tasks"] = dataset.tasks()
             for model_name in model_names or _default_models(dataset, models, settings, only_due):
                 decision = _try(model_name, dataset, models, settings, started)
                 report["decisions"].append({"model": model_name} | decision)
-        # Only now, so that a damaged bundle cannot stop the training of its replacement.
+        # Only now, so that no such fault stops an erasure, or the training of a replacement.
+        archive.require_whole()
         if left := [f"{v} ({why})" for v, why in failures.items() if v not in pruned]:
             raise WherenextError(
                 f"deleted users may still be in {'; '.join(left)}. Make another bundle live, "
                 "and delete each of these from the model store"
             )
+        if "archiver_error" in report:
+            raise WherenextError(report["archiver_error"])
     return report
 
 
@@ -54,8 +60,11 @@ async def _archive_and_erase(
     settings: Settings, archive: Archive, models: ModelStore, started: int
 ) -> tuple[dict[str, Any], ErasureCutoffs, dict[str, str]]:
     async with aclosing(open_log(settings)) as log:
-        report = await archive_once(settings, log)
-        cutoffs = ErasureCutoffs(archive.deletions(), settings.expired_through(started))
+        try:
+            report = await archive_once(settings, log)
+        except WherenextError as error:
+            report = {"archiver_error": str(error)}
+        cutoffs = await read_cutoffs(archive, log, settings.expired_through(started))
         erased = await erase(archive, models, log, cutoffs)
     return report | {"erased_events": erased.events}, cutoffs, erased.failures
 

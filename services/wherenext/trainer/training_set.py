@@ -1,58 +1,84 @@
 """The newest events of the archive, as a dataset. Needs no torch."""
 
+import sys
 from collections import defaultdict
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from pyarrow import compute
 
-from wherenext.datasets.dataset import Dataset, EventsByUser
-from wherenext.domain import unverified
+from wherenext.common.arrays import Ints
+from wherenext.datasets.dataset import Dataset, EventsByUser, without_removed
 from wherenext.domain.kinds import EVENT_KINDS, EventKind, Topic
 from wherenext.domain.window import Event, in_order
-from wherenext.storage.archive import Archive, Part
-from wherenext.trainer.erasure import ErasureCutoffs
+from wherenext.storage.archive import Archive
+from wherenext.storage.archive_files import File, Segment
+from wherenext.storage.archive_tables import SCHEMAS
+from wherenext.trainer.cutoffs import ErasureCutoffs
+
+MAX_SHARE = 0.02  # of the events, for one user
+MIN_CAP = 200  # events that a user keeps, however large a share they are
 
 
 def read_training_set(archive: Archive, cutoffs: ErasureCutoffs, max_events: int) -> Dataset:
     """Up to `max_events` of each kind."""
-    parts = archive.parts(Topic.EVENTS)
     events: dict[str, Any] = {
-        kind.name: _newest_events(archive, parts, cutoffs, kind, max_events) for kind in EVENT_KINDS
+        kind.name: _by_user(_newest_events(archive, cutoffs, kind, max_events))
+        for kind in EVENT_KINDS
     }
-    return Dataset(
+    dataset = Dataset(
         "archive",
         places=archive.places(),
         weather=archive.weather(),
         hash_of=bytes.fromhex,
         **events,
     )
+    return without_removed(dataset, cutoffs.removals)
 
 
 def _newest_events(
-    archive: Archive, parts: list[Part], cutoffs: ErasureCutoffs, kind: EventKind, limit: int
-) -> EventsByUser:
-    of_kind = compute.field("kind") == kind.code
-    # One pass over the times alone, so that memory follows the budget and not the archive.
-    newest, latest_of = np.zeros(0, np.int64), {}
-    for part in parts:
-        times = archive.read(part, ["time", "kind"]).filter(of_kind)["time"].to_numpy()
-        latest_of[part] = times.max(initial=0)
-        newest = np.concatenate([newest, times])
-        if len(newest) > 2 * limit:
-            newest = np.partition(newest, -limit)[-limit:]
-    if not len(newest):
-        return {}
-    since = np.sort(newest)[-limit:][0]
+    archive: Archive, cutoffs: ErasureCutoffs, kind: EventKind, limit: int
+) -> pa.Table:
+    """Trims as it reads, so that memory follows the budget and not the archive."""
+    kept, since = SCHEMAS[Topic.EVENTS].empty_table(), 0
 
+    def may_be_newer(file: File) -> bool:
+        return not isinstance(file, Segment) or file.last >= since
+
+    for _, table in archive.tables(Topic.EVENTS, is_wanted=may_be_newer):
+        table = table.filter(
+            (compute.field("kind") == kind.code) & (compute.field("time") >= since)
+        )
+        kept = pa.concat_tables([kept, table.filter(~cutoffs.covers(table))])
+        if len(kept) > 1.5 * limit:
+            kept = _capped(kept, max(int(MAX_SHARE * limit), MIN_CAP))[:limit]
+            since = kept["time"][-1].as_py() if len(kept) == limit else 0
+    counts = compute.value_counts(kept["user_hash"]).field("counts").to_numpy()
+    return _capped(kept, _cap(counts, limit))[:limit]
+
+
+def _cap(counts: Ints, limit: int) -> int:
+    """The most events that one user may keep. A flood must not raise the total that sets it."""
+    cap = int(MAX_SHARE * limit)
+    while (lower := int(MAX_SHARE * np.minimum(counts, cap).sum())) < cap and cap > MIN_CAP:
+        cap = lower
+    return max(cap, MIN_CAP)
+
+
+def _capped(table: pa.Table, cap: int) -> pa.Table:
+    """Each user's newest `cap` events, newest first."""
+    table = table.sort_by([("time", "descending")])
+    users = compute.index_in(table["user_hash"], compute.unique(table["user_hash"])).to_numpy()
+    order = users.argsort(stable=True)
+    newer = np.arange(len(order)) - users[order].searchsorted(users[order])  # of the same user's
+    return table.take(np.sort(order[newer < cap]))
+
+
+def _by_user(table: pa.Table) -> EventsByUser:
     by_user: dict[bytes, list[Event]] = defaultdict(list)
-    subjects: dict[str, str] = {}  # one copy of each
-    for part in parts:
-        if latest_of[part] >= since:
-            table = archive.read(part).filter(of_kind & (compute.field("time") >= since))
-            table = table.filter(~cutoffs.covers(table))
-            columns = (table[name].to_pylist() for name in ("user_hash", *Event._fields))
-            for user, time, subject, event_id, location, clock_skew in zip(*columns, strict=True):
-                subject = subjects.setdefault(subject, unverified.place_id_of(subject))
-                by_user[user].append(Event(time, subject, event_id, location, clock_skew))
+    for rows in table.to_batches(100_000):
+        columns = (rows[name].to_pylist() for name in ("user_hash", *Event._fields))
+        for user, time, subject, *rest in zip(*columns, strict=True):
+            by_user[user].append(Event(time, sys.intern(subject), *rest))  # one copy of each
     return {user.hex(): in_order(by_user.pop(user))[::-1] for user in sorted(by_user)}

@@ -16,13 +16,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support.api import running_embedded
 from tests.support.builders import (
-    MADRID,
     SERVICE_KEY,
     TOKYO,
     WITH_SECRET,
     WITH_TOKENS,
     check_in,
-    crowd_at,
     ids,
     place,
     query,
@@ -49,8 +47,13 @@ async def backend(tmp_path, request):
 
 
 def about_bob(method):
-    batch = {"requests": [RecommendRequest(user_id="bob")]}
-    return {"BatchRecommend": batch, "Publish": {}}.get(method, {"user_id": "bob"})
+    others = {
+        "BatchRecommend": {"requests": [RecommendRequest(user_id="bob")]},
+        "Publish": {},
+        "DeletePlace": {"place_id": "bobs-home"},
+        **{name: {"text": "divorce lawyer"} for name in ("BanPhrase", "UnbanPhrase")},
+    }
+    return others.get(method, {"user_id": "bob"})
 
 
 async def test_no_route_answers_without_a_token_that_passes(backend):
@@ -108,36 +111,6 @@ async def test_a_user_can_publish_read_ask_and_delete_as_themselves(backend):
     assert await ada.suggest("ada", "tap") == ["tapas"]
     await ada.call("DeleteUser", user_id="ada")
     assert not (await ada.call("GetUser", user_id="ada")).check_ins
-
-
-@pytest.mark.parametrize("secret", ["bobs-home", "tims-house", "not-yet-published"])
-async def test_claiming_a_check_in_at_a_guessed_id_reveals_nothing(backend, secret):
-    await backend.publish(places=[place("tims-house", TOKYO)], check_ins=crowd_at("tims-house", 2))
-    views = []
-    for user, guess in (("eve", secret), ("fay", "no-such-place")):
-        own = backend.using(token_of(user))
-        for minutes in (1, 2):  # the first claim must not vouch for the second
-            await own.publish(check_ins=[check_in(user, "cafe"), check_in(user, guess, minutes)])
-        await backend.publish(places=[place("not-yet-published", TOKYO, private=True)])
-        window = await own.call("GetUser", user_id=user)
-        views.append((list(window.places), await own.recommend(user), await own.suggest(user)))
-    assert views[0] == views[1] and ids(views[0][1]) == ["cafe"]
-
-
-async def test_a_place_that_a_backend_vouched_for_stays_open_to_its_visitor(backend):
-    bob = backend.using(token_of("bob"))
-    await bob.publish(check_ins=[check_in("bob", "bobs-home", n) for n in range(1, 120)])
-    assert ids(await bob.recommend("bob"))[0] == "bobs-home"
-    [home] = (await bob.call("GetUser", user_id="bob")).places
-    assert home.location == TOKYO
-
-
-async def test_claims_count_towards_the_five_who_make_a_place_public(backend):
-    await backend.publish(places=[place("new-bar", MADRID)])
-    for visit in crowd_at("new-bar", 5):
-        assert "new-bar" not in ids(await backend.recommend("stranger"))
-        await backend.using(token_of(visit.user_id)).publish(check_ins=[visit])
-    assert ids(await backend.recommend("visitor-0"))[0] == "new-bar"
 
 
 async def test_a_user_is_held_to_a_rate_and_a_service_key_is_not(tmp_path):

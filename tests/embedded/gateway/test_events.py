@@ -30,7 +30,11 @@ async def test_publish_names_each_bad_item_and_keeps_its_neighbours(empty, over_
             check_in("ada", "x" * 129),
         ],
         queries=[query("ada", " "), query("ada", "tea", route=Route(travel_mode="flying"))],
-        places=[place("p", Location(latitude=math.nan)), Place(place_id="p", name="Nowhere")],
+        places=[
+            place("p", Location(latitude=math.nan)),
+            Place(place_id="p"),
+            Place(place_id="p", clear_fields=["location"]),
+        ],
         weather=[WeatherObservation(event_time=at(0), location=MADRID, condition="Frogs")],
     )
     assert [(r.list, r.index, r.reason.split()[0]) for r in response.rejected] == [
@@ -42,6 +46,7 @@ async def test_publish_names_each_bad_item_and_keeps_its_neighbours(empty, over_
         ("queries", 1, "route.travel_mode"),
         ("places", 0, "location.latitude"),
         ("places", 1, "location"),
+        ("places", 2, "clear_fields"),
         ("weather", 0, "condition"),
     ]
     await empty.settle()
@@ -77,13 +82,15 @@ async def test_get_user_returns_the_last_hundred_oldest_first_for_any_id(empty):
 
 
 async def test_a_deleted_user_stays_deleted_and_no_longer_counts(empty):
-    history = {"check_ins": crowd_at("bar", 5), "queries": [query("visitor-0", "tea")]}
+    history = {"check_ins": crowd_at("bar"), "queries": [query("visitor-0", "tea")]}
     await empty.publish(places=[place("bar")], **history)
     assert ids(await empty.recommend("stranger")) == ["bar"]
 
     async with empty.http.delete("/v1/users/visitor-0") as reply:
         assert reply.status == 200
-    await empty.publish(**history)
+    rejected = (await empty.call("Publish", **history)).rejected
+    assert [(r.list, r.index, r.erased) for r in rejected] == [(name, 0, True) for name in history]
+    await empty.settle()
     assert not (await empty.call("GetUser", user_id="visitor-0")).ListFields()
     assert ids(await empty.recommend("stranger")) == ids(await empty.recommend("visitor-0")) == []
 

@@ -5,7 +5,17 @@ import random
 import pytest
 
 from tests.support.api import eventually, running_embedded
-from tests.support.builders import MADRID, TOKYO, at, check_in, crowd_at, ids, north_of, place
+from tests.support.builders import (
+    ENOUGH,
+    MADRID,
+    TOKYO,
+    at,
+    check_in,
+    crowd_at,
+    ids,
+    north_of,
+    place,
+)
 from wherenext.common import clock
 from wherenext.errors import InvalidInput
 from wherenext.ranking.spatial_index import SMALL_CATALOGUE
@@ -196,24 +206,24 @@ async def test_an_unknown_user_gets_popular_places_nearby(empty):
 async def test_strangers_see_only_what_the_privacy_rule_allows(served):
     places = {
         "declared": (0, {"private": False}),
-        "four": (4, {}),
-        "five": (5, {}),
-        "private": (9, {"private": True}),
-        "home": (9, {"category": "Home (private)"}),
-        "hidden": (9, {"private": False, "hidden": True}),
+        "nearly": (ENOUGH - 1, {}),
+        "enough": (ENOUGH, {}),
+        "private": (ENOUGH, {"private": True}),
+        "home": (ENOUGH, {"category": "Home (private)"}),
+        "hidden": (ENOUGH, {"private": False, "hidden": True}),
     }
     await served.publish(
         check_ins=[
             visit for name, (people, _) in places.items() for visit in crowd_at(name, people)
         ]
-        + [check_in("visitor-0", "four", minutes) for minutes in range(20)]
+        + [check_in("visitor-0", "nearly", minutes) for minutes in range(20)]
     )
     await served.publish(
         places=[place(name, TOKYO, **fields) for name, (_, fields) in places.items()]
     )
     there = {"location": TOKYO, "radius_meters": 1000}
     for stranger in ("user-1", "nobody"):
-        assert set(ids(await served.recommend(stranger, **there))) == {"declared", "five"}
+        assert set(ids(await served.recommend(stranger, **there))) == {"declared", "enough"}
     assert set(ids(await served.recommend("visitor-0", **there))) == set(places) - {"hidden"}
 
 

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from tests.support.api import running_embedded
-from tests.support.builders import MADRID, TOKYO, at, crowd_at, north_of, place, query
+from tests.support.builders import ENOUGH, MADRID, TOKYO, at, crowd_at, north_of, place, query
 from wherenext.datasets.synthetic import ROUTE_NEEDS
 from wherenext.errors import InvalidInput
 from wherenext.scoring import suggest
@@ -87,9 +87,9 @@ async def test_real_japanese_names_match_from_within(box, real_data):
         assert all(meant in name or chr(ord(meant[0]) - 0x60) in name for name in found)
 
 
-async def test_a_query_is_its_authors_alone_until_five_people_have_made_it(box):
+async def test_a_query_is_its_authors_alone_until_enough_people_have_made_it(box):
     await box.publish(
-        queries=by_people("Taco Tuesday", 4)
+        queries=by_people("Taco Tuesday", ENOUGH - 1)
         + [query("searcher-0", "Taco Tuesday", m) for m in range(9)]
     )
     assert await box.suggest("searcher-0", "taco") == ["Taco Tuesday"]
@@ -98,15 +98,15 @@ async def test_a_query_is_its_authors_alone_until_five_people_have_made_it(box):
             stranger, "taco"
         )
 
-    await box.publish(queries=[query("fifth", "TACO TUESDAY!!!")])
+    await box.publish(queries=[query("last", "TACO TUESDAY!!!")])
     assert await box.suggest("nobody", "taco") == ["taco tuesday"], "no one's own spelling"
-    await box.publish(queries=[query("sixth", "Taco Tuesday")])
+    await box.publish(queries=[query("extra", "Taco Tuesday")])
     assert await box.suggest("ada", "taco") == ["Taco Tuesday"]
 
-    for user in ("fifth", "sixth"):
+    for user in ("last", "extra"):
         await box.call("DeleteUser", user_id=user)
     await box.settle()
-    assert await box.suggest("ada", "taco") == await box.suggest("sixth", "taco") == []
+    assert await box.suggest("ada", "taco") == await box.suggest("extra", "taco") == []
 
 
 async def test_private_and_hidden_places_are_not_suggested(box):
@@ -116,15 +116,15 @@ async def test_private_and_hidden_places_are_not_suggested(box):
             place("Tim's Den", private=True, category="Tim's kind"),
             *public("Tim's Bar"),
         ],
-        check_ins=crowd_at("Tim's House", 4) + crowd_at("Tim's Den", 9),
-        queries=[query("ada", "tims bar"), *by_people("Tim's Bar", 5)],
+        check_ins=crowd_at("Tim's House", ENOUGH - 1) + crowd_at("Tim's Den"),
+        queries=[query("ada", "tims bar"), *by_people("Tim's Bar", ENOUGH)],
     )
     assert await box.suggest("ada", "tim") == ["Tim's Bar"]
     await box.publish(places=[Place(place_id="Tim's Bar", hidden=True)])
     assert await box.suggest("ada", "tim") == await box.suggest("nobody", "tim") == []
     await box.publish(
         places=[place("Tim's Bar", name="Tim's Inn", hidden=False)],
-        check_ins=crowd_at("Tim's House", 5),
+        check_ins=crowd_at("Tim's House"),
     )
     response = await box.call("Suggest", user_id="nobody", prefix="tim")
     assert {s.text: s.place_id for s in response.suggestions} == {
@@ -174,7 +174,7 @@ async def test_request_time_ignores_later_queries(box):
 
 
 async def test_forgetting_private_phrases_changes_no_answer(box, monkeypatch):
-    await box.publish(places=public("Zoo"), queries=by_people("Zebra crossing", 5))
+    await box.publish(places=public("Zoo"), queries=by_people("Zebra crossing", ENOUGH))
     before = await box.suggest("ada", "z")
     monkeypatch.setattr(suggest, "MAX_PRIVATE_PHRASES", 0)
     assert await box.suggest("ada", "z") == before and len(before) == 3

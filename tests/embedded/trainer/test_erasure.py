@@ -1,22 +1,30 @@
 """Deletion and retention, as the trainer follows them up."""
 
 import asyncio
+from collections import Counter
+from contextlib import aclosing
 from dataclasses import replace
 
 import onnx
 import pytest
 
-from tests.support.builders import NOW, check_in, crowd_at, ids, place, query
+from tests.support.api import running_embedded
+from tests.support.builders import ENOUGH, NOW, check_in, crowd_at, ids, place, query
 from wherenext.cli.export import everything_about
 from wherenext.common import clock
 from wherenext.datasets.publish import load
-from wherenext.domain.kinds import Topic
+from wherenext.domain.kinds import CHECK_INS, SERVED, Topic
+from wherenext.domain.text import fold
 from wherenext.domain.window import user_hash
 from wherenext.errors import WherenextError
 from wherenext.registry.model_store import JOB_REPORTS, ModelStore
 from wherenext.storage.archive import Archive
+from wherenext.storage.backends import open_log
+from wherenext.storage.records import pack
 from wherenext.trainer.run import run_once
 from wherenext.transport.grpc_client import remote_handler
+from wherenext.v1.recommender_pb2 import SOURCE_MODEL
+from wherenext.v1.records_pb2 import ServedList
 from wherenext.v1.resources_pb2 import CheckIn
 
 
@@ -40,7 +48,7 @@ async def test_a_deleted_person_is_erased_everywhere_and_does_not_come_back(serv
     ]
     await served.publish(
         places=[place("haunt", category="Haunt")],
-        check_ins=long_ago + crowd_at("haunt", 4),
+        check_ins=long_ago + crowd_at("haunt", ENOUGH - 1),
         queries=[query("user-1", "my secret clinic")],
     )
     await run_trainer(served)
@@ -56,7 +64,8 @@ async def test_a_deleted_person_is_erased_everywhere_and_does_not_come_back(serv
     await served.call("DeleteUser", user_id="user-1")
     assert not (await served.call("GetUser", user_id="user-1")).ListFields()
     await load(city, remote_handler(served.channel, "Publish"))
-    await served.publish(check_ins=long_ago[1:])
+    await served.call("Publish", check_ins=long_ago[1:])
+    await served.settle()
     assert ids(await served.recommend("stranger", categories=["Haunt"])) == ["haunt"]
     assert (await run_trainer(served))["erased_events"] > 100
     assert ids(await served.recommend("stranger", categories=["Haunt"])) == []
@@ -77,9 +86,9 @@ async def test_a_deleted_person_is_erased_everywhere_and_does_not_come_back(serv
 @pytest.mark.slow
 async def test_retention_expires_old_events_from_windows_crowds_and_archive(empty):
     fresh = CheckIn(user_id="visitor-0", place_id="new", event_time=clock.timestamp(clock.now()))
-    await empty.publish(places=[place("old"), place("new")], check_ins=[*crowd_at("old", 5), fresh])
+    await empty.publish(places=[place("old"), place("new")], check_ins=[*crowd_at("old"), fresh])
     assert ids(await empty.recommend("stranger")) == ["old"]
-    assert (await run_trainer(empty, retention_days=30))["erased_events"] == 5
+    assert (await run_trainer(empty, retention_days=30))["erased_events"] == ENOUGH
     assert list((await empty.call("GetUser", user_id="visitor-0")).check_ins) == [fresh]
     assert not (await empty.call("GetUser", user_id="visitor-1")).check_ins
     assert ids(await empty.recommend("stranger")) == []
@@ -99,3 +108,73 @@ async def test_a_bundle_that_cannot_be_erased_fails_the_run_after_all_else_is_er
     assert store.report(JOB_REPORTS["trainer"])["failed"]
     assert not store.open("recommend", live.manifest.version).vocabulary.user(user_hash("user-1"))
     assert not list(Archive(served.settings.archive).rows(Topic.EVENTS, user_hash("user-1")))
+
+
+async def test_a_deleted_place_is_erased_everywhere(served, city):
+    store = ModelStore(served.settings.models)
+
+    def names(task, kind):
+        return store.open(task, store.deployment(task).live).vocabulary.names[kind]
+
+    counts = Counter(each.name for each in city.places)
+    gone = next(
+        each
+        for each in city.places
+        if counts[each.name] == 1
+        and each.place_id in names("recommend", "places")
+        and fold(each.name) in names("suggest", "phrases")
+    )
+    await served.publish(places=[place("h1", name="Ada Lovelace's home", private=True)])
+    shown = ServedList(user_hash=user_hash("u"), items=["x", gone.place_id])
+    shown.serve_time.FromMicroseconds(clock.now())
+    async with aclosing(open_log(served.settings)) as log:
+        await log.append(pack(SERVED, None, [shown], clock.now()))
+    for place_id in ("h1", gone.place_id):
+        await served.call("DeletePlace", place_id=place_id)
+    await run_trainer(served, log_retention_days=1e-9)
+
+    archive = Archive(served.settings.archive)
+    kept = {each.place_id for each in city.places} - {gone.place_id}
+    assert {each.place_id for each in archive.places()} == kept
+    assert not list(archive.rows(Topic.SERVED))
+    assert gone.place_id not in names("recommend", "places")
+    assert fold(gone.name) not in names("suggest", "phrases")
+    assert files_holding(served.settings.home, "Lovelace") == []
+    assert (await served.recommend("user-1")).source == SOURCE_MODEL
+
+
+@pytest.mark.slow
+async def test_a_fast_clocks_retry_stays_deleted_through_erasure_and_a_rebuild(tmp_path):
+    ahead = clock.timestamp(clock.now() + 2 * clock.MINUTE)
+    visit = CheckIn(user_id="ada", place_id="clinic", event_time=ahead)
+    async with running_embedded(tmp_path) as api:
+        await api.publish(check_ins=[visit])
+        await api.call("DeleteUser", user_id="ada")
+        [rejection] = (await api.call("Publish", check_ins=[visit])).rejected
+        assert rejection.erased
+        await run_trainer(api, log_retention_days=1e-9)
+    api.settings.store_file.unlink()
+    async with running_embedded(tmp_path) as api, aclosing(open_log(api.settings)) as log:
+        await log.append(pack(CHECK_INS, None, [visit], clock.now()))  # as a backend may
+        await api.settle()
+        assert not (await api.call("GetUser", user_id="ada")).check_ins
+        assert (await run_trainer(api))["erased_events"] == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("topic", [Topic.EVENTS, Topic.DELETIONS, Topic.PLACES])
+async def test_a_damaged_archive_file_is_named_and_holds_up_no_erasure(empty, topic):
+    await empty.publish(places=[place("bar")], check_ins=[check_in("cy", "bar")])
+    await empty.call("DeleteUser", user_id="bob")
+    await run_trainer(empty)
+    [(file, _)] = (archive := Archive(empty.settings.archive)).tables(topic)
+    archive.folder.write(file.name, archive.folder.read(file.name)[:-9])
+    await empty.publish(check_ins=[check_in("ada", "bar")])
+    async with aclosing(open_log(empty.settings)) as log:
+        await log.append(pack(CHECK_INS, None, [check_in("bob", "bar")], clock.now()))
+    await empty.call("DeleteUser", user_id="ada")
+    with pytest.raises(WherenextError, match=file.name):
+        await run_trainer(empty)
+    assert {row["user_hash"] for row in archive.rows(Topic.EVENTS)} <= {user_hash("cy")}
+    archive.folder.delete(file.name)
+    await run_trainer(empty)

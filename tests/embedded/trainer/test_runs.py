@@ -23,7 +23,7 @@ from wherenext.registry.model_store import ModelStore
 from wherenext.storage.archive import Archive
 from wherenext.storage.backends import open_log
 from wherenext.trainer.archiver.job import archive_once
-from wherenext.trainer.erasure import ErasureCutoffs
+from wherenext.trainer.cutoffs import ErasureCutoffs
 from wherenext.trainer.training_set import read_training_set
 from wherenext.transport.grpc_client import remote_handler
 from wherenext.v1.recommender_pb2 import SOURCE_MODEL
@@ -114,5 +114,5 @@ async def test_runs_that_overlap_or_are_killed_corrupt_nothing(empty, city):
 
     assert all(store.open("recommend", version).graphs for version in store.versions("recommend"))
     assert len(store.deployment("recommend").history) == 1
-    archived = read_training_set(archive, ErasureCutoffs({}, 0), 10**6).check_ins
+    archived = read_training_set(archive, ErasureCutoffs(archive.removals(), 0), 10**6).check_ins
     assert archived == {user_hash(user).hex(): events for user, events in city.check_ins.items()}

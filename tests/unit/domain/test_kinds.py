@@ -5,10 +5,11 @@ import pytest
 from tests.support.builders import MADRID, NOW, check_in, consumed, query
 from wherenext.domain.kinds import EVENT_KINDS, KINDS
 from wherenext.domain.window import Window, user_hash
-from wherenext.storage.archive import Archive, Part
+from wherenext.storage.archive import Archive
+from wherenext.storage.archive_files import Part
 from wherenext.storage.archive_tables import as_batch, as_table
 from wherenext.storage.records import pack, unpack
-from wherenext.trainer.erasure import ErasureCutoffs
+from wherenext.trainer.cutoffs import ErasureCutoffs
 from wherenext.trainer.training_set import read_training_set
 from wherenext.v1.events_pb2 import GetUserResponse, PublishRequest
 from wherenext.v1.records_pb2 import Record
@@ -41,5 +42,5 @@ def test_an_event_comes_back_whole_from_the_log_a_window_and_the_archive(kind, t
     archive, part = Archive(tmp_path), Part(kind.topic, 0, 0, NOW)
     archive.write(part, as_table(kind.topic, batch))
     assert as_batch(kind.topic, archive.read(part)).events == batch.events
-    dataset = read_training_set(archive, ErasureCutoffs({}, 0), 9)
+    dataset = read_training_set(archive, ErasureCutoffs(archive.removals(), 0), 9)
     assert (dataset.events(kind), dataset.tasks()) == ({ada.hex(): [event]}, [kind.task])

@@ -15,20 +15,23 @@ from wherenext.domain.place_fields import PLACE_COLUMNS, PLACE_FIELDS, shown_fie
 from wherenext.domain.places import apply_update, parse_place
 from wherenext.domain.validation import check_place
 from wherenext.errors import InvalidInput
-from wherenext.storage.archive import Archive, Part
+from wherenext.storage.archive import Archive
+from wherenext.storage.archive_files import Part
 from wherenext.storage.archive_tables import as_table
 from wherenext.storage.records import pack, unpack
 from wherenext.v1.recommender_pb2 import RecommendedPlace
 from wherenext.v1.resources_pb2 import Location, Place
 
 VALUES = {str: lambda name: f"a {name}", bool: lambda name: True, Location: lambda name: MADRID}
+ABOUT_THE_UPDATE = {"update_time", "clear_fields", "undated"}
 FULL = Place(
     place_id="p", update_time=at(0), **{f.name: VALUES[f.type](f.name) for f in PLACE_FIELDS}
 )
 
 
 def test_the_table_has_every_field_of_a_place():
-    assert {field.name for field, _ in FULL.ListFields()} == set(Place.DESCRIPTOR.fields_by_name)
+    listed = {field.name for field, _ in FULL.ListFields()}
+    assert listed | ABOUT_THE_UPDATE == set(Place.DESCRIPTOR.fields_by_name)
 
 
 def test_every_field_is_merged_into_the_store():
@@ -54,7 +57,7 @@ def test_every_field_is_converted_and_read(tmp_path):
 def test_answers_have_every_field_but_the_flags():
     shown = RecommendedPlace(**shown_fields(FULL))
     left_out = set(Place.DESCRIPTOR.fields_by_name) - {f.name for f, _ in shown.ListFields()}
-    assert left_out == {"private", "hidden", "update_time"}
+    assert left_out == {"private", "hidden", *ABOUT_THE_UPDATE}
 
 
 @pytest.mark.parametrize("name", [field.name for field in PLACE_FIELDS if field.type is str])

@@ -1,21 +1,22 @@
 import random
+from contextlib import suppress
+from itertools import permutations
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.builders import MADRID, NOW, TOKYO, query
-from wherenext.domain.window import REMEMBERED, WINDOW_SIZE, Event, Window
-from wherenext.errors import UnreadableFormat
+from tests.support.builders import LATER_WINDOW, MADRID, NOW, TOKYO, query
+from wherenext.domain.window import REMEMBERED, WINDOW_SIZE, Cutoff, Event, Window
+from wherenext.errors import Damaged, UnreadableFormat
 from wherenext.v1.resources_pb2 import Location, Route
-from wherenext.v1.state_pb2 import StoredWindow
 
 
 def fold(steps):
     """Through the stored form at every step, as the feature service does."""
     stored = None
     for events, deletion in steps:
-        stored = Window.decode(stored).merged(events, deletion).encode()
+        stored = Window.decode(stored).merged(events, Cutoff(deletion)).encode()
     return stored
 
 
@@ -26,6 +27,7 @@ def test_a_window_depends_only_on_the_set_of_events(seed, count, places, deleted
         Event(chance.randint(1, 300), f"p{chance.randrange(places)}", chance.choice(["", f"e{n}"]))
         for n in range(count)
     ]
+    events = [e.as_unverified() if e.time * seed % 3 == 1 else e for e in events]
     deletion = chance.randint(1, 200) * deleted
     arrivals = events + chance.choices(events, k=count)
     chance.shuffle(arrivals)
@@ -51,9 +53,32 @@ def test_places_that_left_the_window_are_remembered_up_to_a_bound():
     assert list(window.subjects()) == ["desk", *(f"old{199 - n}" for n in range(REMEMBERED - 1))]
 
 
-def test_a_deletion_drops_an_event_received_before_it_but_dated_after():
-    early, later = Event(time=110, subject="a", clock_skew=20), Event(time=110, subject="b")
-    assert Window.decode(fold([([early, later], 0), ([], 100)])).events == [later]
+def test_unverified_events_cannot_push_a_verified_place_out():
+    flood = [Event(n, f"p{n}").as_unverified() for n in range(2, 500)]
+    window = Window.decode(fold([([Event(1, "home")], 0), *(([event], 0) for event in flood)]))
+    assert window.remembered == {"home": 1}
+
+
+def test_an_event_sent_with_a_token_and_by_the_backend_counts_once_as_verified():
+    event = Event(1, "cafe")
+    for copies in permutations([event, event.as_unverified()]):
+        assert Window.decode(fold([([copy], 0) for copy in copies])).events == [event]
+
+
+def test_a_fast_clocks_retry_does_not_undo_a_deletion_in_any_order():
+    sent, later = Event(time=120, subject="a", clock_skew=30), Event(121, "b", clock_skew=15)
+    retries = [sent._replace(clock_skew=10), sent._replace(clock_skew=0)]
+    for steps in permutations([([], 100), *(([event], 0) for event in (sent, later, *retries))]):
+        assert Window.decode(fold(steps)).events == [later]
+
+
+def test_a_window_that_is_cut_short_is_damaged_or_empty():
+    events = [Event.of_query(query("ada", f"q{n}", n), NOW + 10**9) for n in range(3)]
+    value, opened = fold([(events, 0)]), []
+    for length in range(len(value)):
+        with suppress(Damaged):
+            opened.append(len(Window.decode(value[:length]).events))
+    assert opened == [0, 3]  # only its version; and all but the queries' locations
 
 
 @pytest.mark.parametrize(
@@ -80,4 +105,4 @@ def test_a_full_window_of_foursquare_ids_fits_in_four_kilobytes():
 
 def test_a_window_from_a_later_release_is_refused():
     with pytest.raises(UnreadableFormat, match="upgrade"):
-        Window.decode(StoredWindow(format_version=2).SerializeToString())
+        Window.decode(LATER_WINDOW)

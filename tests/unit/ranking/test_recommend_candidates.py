@@ -45,7 +45,7 @@ def starting(start, place_ids):
 
 
 def test_the_pool_is_the_near_and_the_popular(catalogue):
-    catalogue.set_visitor_count(catalogue.rows["suburb-0"], 10_000)
+    catalogue.put(catalogue.places[catalogue.rows["suburb-0"]], 10_000)
     pool = chosen(catalogue)
     assert len(pool) == POOL_SIZE and pool - starting("downtown", pool) == {"suburb-0"}
     assert "downtown-0" in pool and f"downtown-{DOWNTOWN - 1}" not in pool

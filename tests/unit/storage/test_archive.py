@@ -6,13 +6,14 @@ from wherenext.datasets.dataset import events_by_user
 from wherenext.domain.kinds import CHECK_INS, PLACES, QUERIES, Topic
 from wherenext.domain.window import Event, user_hash
 from wherenext.errors import UnreadableFormat
-from wherenext.storage.archive import ARCHIVE_FORMAT, Archive, Part
+from wherenext.storage.archive import ARCHIVE_FORMAT, Archive
+from wherenext.storage.archive_files import Part
 from wherenext.storage.archive_tables import as_table
 from wherenext.storage.files import Folder
 from wherenext.storage.log.sqlite import SqliteLog
 from wherenext.storage.records import pack, unpack
 from wherenext.trainer.archiver.copy import archive_log
-from wherenext.trainer.erasure import ErasureCutoffs
+from wherenext.trainer.cutoffs import ErasureCutoffs
 from wherenext.trainer.training_set import read_training_set
 from wherenext.v1.resources_pb2 import Place
 
@@ -32,15 +33,15 @@ async def test_the_archive_resumes_and_gives_back_what_was_logged(url, tmp_path)
     def expected(some):
         return events_by_user((user_hash(v.user_id).hex(), Event.of_check_in(v, NOW)) for v in some)
 
-    dataset = read_training_set(archive, ErasureCutoffs({}, 0), max_events=100)
+    dataset = read_training_set(archive, ErasureCutoffs(archive.removals(), 0), max_events=100)
     assert dataset.check_ins == expected(visits)
     assert [[e.as_query("u0") for e in events] for events in dataset.queries.values()] == [
         [query("u0", "パン")]
     ]
     assert dataset.catalogue().places[1] == place("p1", private=False, hidden=True)
-    assert read_training_set(archive, ErasureCutoffs({}, 0), max_events=4).check_ins == expected(
-        visits[:4]
-    )
+    assert read_training_set(
+        archive, ErasureCutoffs(archive.removals(), 0), max_events=4
+    ).check_ins == expected(visits[:4])
 
 
 def test_an_archive_from_a_later_release_is_refused(url):

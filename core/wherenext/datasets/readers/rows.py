@@ -50,7 +50,6 @@ class Converter:
         return query
 
     def _places(self, row: Row) -> Place:
-        # Dated when the file was saved, so that loading it again undoes no later update.
         dated = not is_null(row.get("update_time", ""))
         values: dict[str, Any] = {"location": _location(row)}
         for field in PLACE_FIELDS:
@@ -59,7 +58,7 @@ class Converter:
             elif field.type is bool:
                 values[field.name] = parse_flag(field.name, row.get(field.name, ""))
         time = self._time(row, "update_time") if dated else clock.timestamp(self._saved)
-        place = Place(place_id=row["place_id"], update_time=time, **values)
+        place = Place(place_id=row["place_id"], update_time=time, undated=not dated, **values)
         validation.check_place(place, self._now)
         return place
 

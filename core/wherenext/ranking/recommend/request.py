@@ -7,20 +7,24 @@ import numpy as np
 from wherenext.common import geo
 from wherenext.common.arrays import Bools, Ints
 from wherenext.domain import unverified
+from wherenext.domain.visibility import opens
 from wherenext.ranking.catalogue import Catalogue, Position
 from wherenext.ranking.history import History
 from wherenext.v1.state_pb2 import StoredWindow
 
 
 def place_history(window: StoredWindow, catalogue: Catalogue, until: int | None) -> History:
-    """Leaves out visits to unpublished places, and unverified ones to non-public places."""
-    row_of = catalogue.rows.get
-
-    def unverified_row(subject: str) -> int:
-        row = row_of(unverified.place_id_of(subject), 0)
-        return row if catalogue.public[row] else 0
-
-    rows = [row_of(subject) or unverified_row(subject) for subject in window.subjects[:]]
+    """Leaves out visits to unpublished places, and to non-public ones that no visit opens."""
+    row_of, subjects, moved = catalogue.rows.get, window.subjects[:], catalogue.moved
+    rows = [row_of(subject, 0) for subject in subjects]
+    if 0 in rows or (moved and not moved.keys().isdisjoint(rows)):
+        times = np.frombuffer(window.subject_times, "<i8").tolist()
+        verified = dict(zip(rows, times, strict=True))  # an unverified subject has row 0
+        rows = [row_of(unverified.unmarked(subject), 0) for subject in subjects]
+        rows = [
+            row if is_public or opens(verified.get(row, 0), moved.get(row, 0)) else 0
+            for row, is_public in zip(rows, catalogue.public[rows].tolist(), strict=True)
+        ]
     return History.of_window(window, rows, until)
 
 

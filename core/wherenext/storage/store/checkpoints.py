@@ -5,21 +5,14 @@ checkpoint that names its run, and the feature service replays the log where tha
 """
 
 from collections.abc import Iterable
-from contextlib import suppress
 
-from google.protobuf.message import DecodeError
-
-from wherenext.domain.codec import parse_stored
+from wherenext.domain.codec import parse_or_reset
 from wherenext.storage.store import Checkpoint, Store
 from wherenext.v1.state_pb2 import StoredCheckpoint
 
 
 def parse_checkpoint(checkpoint: Checkpoint) -> StoredCheckpoint:
-    """A damaged one is as good as none: the store is rebuilt, and the checkpoint with it."""
-    with suppress(DecodeError):
-        if StoredCheckpoint.FromString(checkpoint.value or b"").format_version:
-            return parse_stored(StoredCheckpoint, checkpoint.value)
-    return parse_stored(StoredCheckpoint, None)
+    return parse_or_reset(StoredCheckpoint, checkpoint.value)
 
 
 def are_current(checkpoints: Iterable[Checkpoint]) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 from wherenext.common.arrays import Bools, Ints
 from wherenext.common.clock import END_OF_TIME
 from wherenext.datasets.dataset import EventsByUser
+from wherenext.domain.unverified import is_verified
 from wherenext.ranking.base import Items
 from wherenext.ranking.vocabulary import Vocabulary
 
@@ -39,6 +40,7 @@ class Timeline:
         lengths = np.array([len(events) for events in by_user.values()], np.int64)
         self.users = np.repeat(np.arange(len(lengths)), lengths)
         self.times = np.array([event.time for event in self.events], np.int64)
+        self.is_verified = np.array([is_verified(event.subject) for event in self.events], bool)
         # How many of the user's events come before each one.
         self.earlier = np.arange(len(self.events)) - (lengths.cumsum() - lengths)[self.users]
         if split.kind == "last":
@@ -87,10 +89,15 @@ class Timeline:
             [(u, *e[:2]) in keys for u, e in zip(owners, self.events, strict=True)]
         )
 
+    def first_verified(self, subjects: Ints) -> Bools:
+        """Marks each user's first verified event with each subject."""
+        first: Bools = self.first_by_user(subjects * self.is_verified) & self.is_verified
+        return first
+
     def users_before(self, subjects: Ints) -> Ints:
-        """For each event, how many distinct users had an earlier one with its subject."""
+        """For each event, how many distinct users had an earlier, verified one with its subject."""
         order = np.lexsort((self.times, subjects))
-        is_first = self.first_by_user(subjects)[order]
+        is_first = self.first_verified(subjects)[order]
         so_far = is_first.cumsum() - is_first
         user_count = np.empty(len(order), np.int64)
         user_count[order] = so_far - so_far[subjects[order].searchsorted(subjects[order])]

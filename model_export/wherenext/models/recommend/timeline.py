@@ -3,7 +3,9 @@
 import numpy as np
 
 from wherenext.datasets.dataset import Dataset
+from wherenext.domain.unverified import unmarked
 from wherenext.errors import InvalidInput
+from wherenext.models.data.check_ins import usable_check_ins
 from wherenext.models.data.histories import HistoryIndex
 from wherenext.models.data.timeline import TRAIN, Split, Timeline
 from wherenext.ranking.catalogue import category_key
@@ -15,16 +17,13 @@ class CheckInTimeline(Timeline):
     def __init__(self, dataset: Dataset, split: Split, known_before: Vocabulary) -> None:
         self.catalogue = dataset.catalogue()
         known = self.catalogue.rows
-        by_user = {
-            user_id: placed
-            for user_id, events in dataset.check_ins.items()
-            if (placed := [event for event in events if event.subject in known])
-        }
+        by_user = usable_check_ins(dataset, self.catalogue)
         if not by_user:
             raise InvalidInput(f"{dataset.name} has no check-in at a place that `places` lists")
         super().__init__(by_user, split)
-        self.rows = np.array([known[event.subject] for event in self.events], np.int64)
+        self.rows = np.array([known[unmarked(event.subject)] for event in self.events], np.int64)
         self.first_ever = self.first_by_user(self.rows)
+        self._first_verified = self.first_verified(self.rows)
         self.was_public = self.catalogue.would_be_public(self.rows, self.users_before(self.rows))
         self.history = HistoryIndex(self, self.rows).before
         self._counted_until = -1
@@ -38,8 +37,10 @@ class CheckInTimeline(Timeline):
         if until == self._counted_until:
             return
         self._counted_until = until
-        counted = self.first_ever & ((self.parts == TRAIN) | (self.times < until))
-        self.catalogue.count_visitors(self.rows[counted])
+        counted = (self.parts == TRAIN) | (self.times < until)
+        self.catalogue.count_visitors(
+            self.rows[counted & self.first_ever], self.rows[counted & self._first_verified]
+        )
 
     def request(self, label: int, timed: bool) -> RecommendInput:
         """Untimed, it is made at the previous check-in: a later time would hint at the label's."""

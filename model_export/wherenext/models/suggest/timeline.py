@@ -6,6 +6,7 @@ from wherenext.datasets.dataset import Dataset
 from wherenext.domain.text import fold_prefix
 from wherenext.domain.visibility import is_visible
 from wherenext.errors import InvalidInput
+from wherenext.models.data.check_ins import first_times, usable_check_ins
 from wherenext.models.data.histories import HistoryIndex
 from wherenext.models.data.timeline import TRAIN, Split, Timeline
 from wherenext.ranking.suggest.catalogue import PhraseCatalogue
@@ -20,21 +21,29 @@ class QueryTimeline(Timeline):
         super().__init__(dataset.queries, split)
         catalogue = dataset.catalogue()
         self.phrases = phrases = PhraseCatalogue(catalogue)
+        for text in dataset.banned:
+            phrases.set_banned(text, True)
         phrases.follow_catalogue()
         self.rows = np.zeros(len(self.events), np.int64)
         for index in self.parts.argsort(stable=True).tolist():  # later parts must not shift rows
             self.rows[index] = phrases.row(query_text(self.events[index].subject))
         self.first_ever = self.first_by_user(self.rows)
+        self._first_verified = self.first_verified(self.rows)
         self.history = HistoryIndex(self, self.rows).before
 
         # Check-ins make places popular and public, from the moment after each first visit.
-        firsts = [
-            (catalogue.rows[place_id], time)
-            for events in dataset.check_ins.values()
-            for place_id, time in {event.subject: event.time for event in reversed(events)}.items()
-            if place_id in catalogue.rows
+        check_ins = usable_check_ins(dataset, catalogue).values()
+        self._first_visits = [
+            np.array(
+                [
+                    (catalogue.rows[place_id], time)
+                    for events in check_ins
+                    for place_id, time in first_times(events, only_verified).items()
+                ],
+                np.int64,
+            ).reshape(-1, 2)
+            for only_verified in (False, True)
         ]
-        self._visited, self._visit_times = np.array(firsts, np.int64).reshape(-1, 2).T
         self._training_ends = int(self.times[self.parts != TRAIN].min(initial=2**62))
         self._searchers = np.zeros(len(phrases), np.int64)
         self._counted_until = -1
@@ -59,12 +68,13 @@ class QueryTimeline(Timeline):
             return
         self._counted_until = until
         phrases, catalogue = self.phrases, self.phrases.catalogue
-        counted = self.first_ever & ((self.parts == TRAIN) | (self.times < until))
+        counted = self._first_verified & ((self.parts == TRAIN) | (self.times < until))
         searchers = np.bincount(self.rows[counted], minlength=len(self._searchers))
         for row in np.flatnonzero(searchers != self._searchers).tolist():
             phrases.set_searcher_count(phrases.keys[row], int(searchers[row]))
         self._searchers = searchers
-        catalogue.count_visitors(self._visited[self._visit_times < max(until, self._training_ends)])
+        until = max(until, self._training_ends)
+        catalogue.count_visitors(*(pairs[pairs[:, 1] < until, 0] for pairs in self._first_visits))
         phrases.follow_catalogue()
 
     def request(self, label: int, typed: int = 0) -> SuggestInput:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from wherenext.errors import WherenextError
 from wherenext.models.networks.base import Model, TorchNetwork
 from wherenext.ranking.onnx import OnnxNetwork
-from wherenext.registry.user_vectors import user_tables
+from wherenext.registry.vectors import tables_of
 
 # The axes that vary, by the start of an input's name. Any other input varies in its first.
 _AXES = {"visit_": "BN", "own_": "BS", "candidate_": "GC", "allowed": "BA", "choice_": "BA"}
@@ -45,7 +45,7 @@ def export(model: Model, sample: Sample) -> dict[str, bytes]:
     scoring = _ByName(model, model.log_probabilities, [sample.context, sample.choices])
     top = _trace(scoring, sample.context._asdict() | sample.choices._asdict())
     _end_in_top_k(top.graph)
-    user_tables(top.graph)  # raises now, so that no model is stored that could not forget a user
+    tables_of(top.graph, "users")  # raises now, so that every stored model can forget a user
     return {"encode": encode.SerializeToString(), "top": top.SerializeToString()}
 
 

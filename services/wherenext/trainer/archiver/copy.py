@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from wherenext.domain.kinds import Topic
-from wherenext.errors import WherenextError
-from wherenext.storage.archive import Archive, Part
+from wherenext.storage.archive import Archive
+from wherenext.storage.archive_files import Gap, Part
 from wherenext.storage.archive_tables import SCHEMAS, as_table
 from wherenext.storage.log import ConsumedRecord, Log
 from wherenext.storage.records import unpack
@@ -20,9 +20,9 @@ _ROWS_PER_FILE = 250_000
 
 @dataclass
 class _Unwritten:
+    last_offset: int
+    newest: int
     tables: list[pa.Table] = field(default_factory=list)
-    last_offset: int = -1
-    newest: int = 0
 
 
 async def archive_log(log: Log, archive: Archive) -> int:
@@ -39,50 +39,62 @@ async def oldest_unarchived(log: Log, archive: Archive) -> int | None:
     return min((consumed.time for page in pages for consumed in page), default=None)
 
 
+async def is_of_another_log(log: Log, part: Part) -> bool:
+    """A log that replaced the part's own is shorter, or took those offsets later."""
+    topic, partition, last_offset, newest = part
+    spans = await log.spans(topic)
+    if last_offset >= spans.get(partition, range(0)).stop:
+        return True
+    later = (await log.offsets_after(topic, newest))[partition]
+    if later > last_offset:
+        return False
+    # It may be only a transaction's marker, so look for a record.
+    after = {number: span.stop - 1 for number, span in spans.items()} | {partition: later - 1}
+    page = await log.read(topic, after, _RECORDS_PER_READ)
+    return any(
+        r.partition == partition and r.offset <= last_offset and r.time > newest for r in page
+    )
+
+
 async def _archive_topic(log: Log, archive: Archive, topic: Topic) -> int:
-    after, rows = archive.offsets(topic), 0
+    latest, rows = archive.latest_parts(topic), 0
     ends = {partition: span.stop for partition, span in (await log.spans(topic)).items()}
-    if any(offset >= ends.get(partition, 0) for partition, offset in after.items()):
-        raise WherenextError(
-            f"the archive is ahead of the {topic} topic, so it belongs to another log: "
-            "point WHERENEXT_ARCHIVE_URL at a new folder"
-        )
-    unwritten: dict[int, _Unwritten] = defaultdict(_Unwritten)
+    unwritten = defaultdict(
+        lambda: _Unwritten(-1, 0),
+        {number: _Unwritten(part.last_offset, part.newest) for number, part in latest.items()},
+    )
+
+    def advance(partition: int, last_offset: int, records: list[ConsumedRecord]) -> int:
+        pending, table = unwritten[partition], as_table(topic, unpack(records))
+        pending.tables.append(table)
+        pending.last_offset = last_offset
+        pending.newest = max([pending.newest, *(consumed.time for consumed in records)])
+        if sum(map(len, pending.tables)) >= _ROWS_PER_FILE:
+            flush(partition)
+        return len(table)
 
     def flush(partition: int) -> None:
-        ready = unwritten.pop(partition)
-        part = Part(topic, partition, ready.last_offset, ready.newest)
-        archive.write(part, pa.concat_tables(ready.tables))
+        if (pending := unwritten[partition]).tables:
+            part = Part(topic, partition, pending.last_offset, pending.newest)
+            archive.write(part, pa.concat_tables(pending.tables))
+            pending.tables.clear()
 
-    while any(after.get(partition, -1) + 1 < end for partition, end in ends.items()):
+    while any(unwritten[partition].last_offset + 1 < end for partition, end in ends.items()):
+        after = {partition: pending.last_offset for partition, pending in unwritten.items()}
         page = await log.read(topic, after, _RECORDS_PER_READ)
         # Asked after the read, so that retention cannot slip in between.
         for partition, span in (await log.spans(topic)).items():
-            records: list[ConsumedRecord] = [
-                consumed for consumed in page if consumed.partition == partition
-            ]
+            records = [consumed for consumed in page if consumed.partition == partition]
             expected = after.get(partition, -1) + 1
             resumes = min(span.start, records[0].offset if records else span.start)
             if resumes > expected:
-                logger.error(
-                    "%s partition %d lost offsets %d to %d before they were archived",
-                    topic,
-                    partition,
-                    expected,
-                    resumes - 1,
-                )
-                archive.note_gap(topic, partition, expected, resumes - 1)
-            elif not records:
-                continue
-            pending = unwritten[partition]
-            pending.tables.append(as_table(topic, unpack(records)))
-            pending.last_offset = after[partition] = records[-1].offset if records else resumes - 1
-            pending.newest = max([pending.newest, *(consumed.time for consumed in records)])
-            rows += len(pending.tables[-1])
-            if sum(map(len, pending.tables)) >= _ROWS_PER_FILE:
-                flush(partition)
-        if not page:
-            break
-    for partition in list(unwritten):
+                archive.note_gap(gap := Gap(topic, partition, expected, resumes - 1))
+                logger.error("%s were lost before they were archived", gap)
+            # What an empty page leaves are transactions' markers and aborted records. They are
+            # passed now, or their expiry would look like a loss.
+            passed = max(resumes, 0 if page else ends.get(partition, 0)) - 1
+            if (last_offset := records[-1].offset if records else passed) >= expected:
+                rows += advance(partition, last_offset, records)
+    for partition in unwritten:
         flush(partition)
     return rows

@@ -11,6 +11,7 @@ from pyarrow import compute
 from wherenext.common import clock
 from wherenext.domain.kinds import KIND_OF_CODE, Topic
 from wherenext.storage.archive import Archive
+from wherenext.storage.archive_files import File, Part
 
 PERIOD = 7 * clock.DAY
 _LIST_LASTS = clock.DAY
@@ -50,6 +51,8 @@ def hit_rates(archive: Archive, now: int) -> list[dict[str, Any]]:
 
 
 def _recent(archive: Archive, topic: Topic, since: int) -> Iterator[pa.Table]:
-    for part in sorted(archive.parts(topic), key=lambda part: -part.newest):
-        if part.newest >= since - clock.HOUR:
-            yield archive.read(part).filter(compute.field("time") >= since)
+    def is_recent(file: File) -> bool:
+        return (file.newest if isinstance(file, Part) else file.last) >= since - clock.HOUR
+
+    for _, table in archive.tables(topic, is_wanted=is_recent):
+        yield table.filter(compute.field("time") >= since)

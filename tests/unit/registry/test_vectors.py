@@ -7,7 +7,7 @@ from wherenext.errors import WherenextError
 from wherenext.ranking.onnx import open_session
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.registry.bundle import Bundle
-from wherenext.registry.user_vectors import without_users
+from wherenext.registry.vectors import without
 
 TABLE = np.arange(8, dtype=np.float32).reshape(4, 2)
 
@@ -24,7 +24,7 @@ def test_every_table_that_a_user_looks_up_loses_their_row():
     bundle = bundle_with(
         "n = Cast<to = 6>(user) p = Gather(a, n) q = Gather(b, user) out = Add(p, q)"
     )
-    erased = without_users(bundle, [2])
+    erased = without(bundle, "users", ["y"])
     [out] = open_session(erased.graphs["top"], "cpu").run(None, {"user": np.arange(4)})
     assert out.tolist() == (2 * TABLE[[0, 1, 0, 3]]).tolist()
     assert erased.vocabulary.names["users"] == ["x", "erased-2", "z"]
@@ -40,4 +40,4 @@ def test_every_table_that_a_user_looks_up_loses_their_row():
 )
 def test_any_other_use_of_a_user_is_refused(body):
     with pytest.raises(WherenextError, match="could not be erased"):
-        without_users(bundle_with(body), [2])
+        without(bundle_with(body), "users", ["y"])

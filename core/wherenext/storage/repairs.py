@@ -1,0 +1,83 @@
+"""Notices values that the store has lost or damaged, and lists them for the feature service.
+
+A roster names every window that has been written, so that a lost one differs from a new user's.
+"""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+from wherenext.domain.codec import new_stored, parse_or_reset
+from wherenext.domain.keys import REPAIRS_KEY, ROSTER_PREFIX
+from wherenext.storage.store import Store, Write
+from wherenext.v1.state_pb2 import StoredRepairs, StoredRoster
+
+Repairs = dict[bytes, int]  # by key: how often a worker has passed over records for it
+
+
+async def enrol(store: Store, window_keys: Iterable[bytes]) -> None:
+    """Call it once the windows are written."""
+    entries = defaultdict(list)
+    for roster_key, entry in map(_roster_entry, window_keys):
+        entries[roster_key].append(entry)
+    keys = list(entries)
+    while keys:
+        writes = []
+        for key, value in zip(keys, await store.read(keys), strict=True):
+            roster = parse_or_reset(StoredRoster, value)
+            if new := b"".join(entry for entry in entries[key] if entry not in roster.entries):
+                roster.entries += new
+                writes.append(Write(key, value, roster.SerializeToString()))
+        made = await store.compare_and_set(writes) if writes else []
+        keys = [write.key for write, is_made in zip(writes, made, strict=True) if not is_made]
+
+
+async def lost_windows(store: Store, absent_keys: Sequence[bytes]) -> list[bytes]:
+    """Those that were written once."""
+    entries = list(map(_roster_entry, absent_keys))
+    rosters = await store.read([roster_key for roster_key, _ in entries])
+    enrolled = [
+        key
+        for key, (_, entry), roster in zip(absent_keys, entries, rosters, strict=True)
+        if roster and entry in parse_or_reset(StoredRoster, roster).entries
+    ]
+    # Read again, because a new user's window may have been written since it was found absent.
+    values = await store.read(enrolled)
+    return [key for key, value in zip(enrolled, values, strict=True) if value is None]
+
+
+async def pending_repairs(store: Store) -> Repairs:
+    return _parsed(*await store.read([REPAIRS_KEY]))
+
+
+async def request_repairs(store: Store, keys: Collection[bytes], skipped: bool = False) -> None:
+    """`skipped` says that records for them were passed over, so a repair under way is too early."""
+    if keys:
+        await _change(store, lambda now: now | {key: now.get(key, 0) + skipped for key in keys})
+
+
+async def finish_repairs(store: Store, done: Repairs) -> None:
+    """`done` is what was pending when the repair began."""
+    await _change(store, lambda now: dict(now.items() - done.items()))
+
+
+async def _change(store: Store, change: Callable[[Repairs], Repairs]) -> None:
+    while True:
+        [value] = await store.read([REPAIRS_KEY])
+        stored = new_stored(StoredRepairs)
+        for key, skips in sorted(change(_parsed(value)).items()):
+            stored.entries.add(key=key, skips=skips)
+        changed = stored.SerializeToString() if stored.entries else None
+        if changed == value or all(
+            await store.compare_and_set([Write(REPAIRS_KEY, value, changed)])
+        ):
+            return
+
+
+def _parsed(value: bytes | None) -> Repairs:
+    return {entry.key: entry.skips for entry in parse_or_reset(StoredRepairs, value).entries}
+
+
+def _roster_entry(window_key: bytes) -> tuple[bytes, bytes]:
+    digest = hashlib.sha256(window_key).digest()
+    return ROSTER_PREFIX + digest[:2], digest[2:10]

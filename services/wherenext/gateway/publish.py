@@ -1,0 +1,141 @@
+"""Publish: checks each item, and logs those that pass."""
+
+import asyncio
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from wherenext.common import clock
+from wherenext.domain.kinds import KINDS, PLACES, EventKind, ItemKind
+from wherenext.domain.places import apply_update, current, is_erased_by, parse_place, place_key
+from wherenext.domain.visibility import min_visitors, withholds_more
+from wherenext.domain.window import Cutoff, parse_window, user_hash
+from wherenext.errors import InvalidInput, Unavailable, UnreadableFormat
+from wherenext.gateway.applied import until_applied
+from wherenext.storage.log import Log, ProducedRecord
+from wherenext.storage.records import pack
+from wherenext.storage.store import Store
+from wherenext.transport.api import MAX_ITEMS, count_items
+from wherenext.v1.events_pb2 import PublishRequest, PublishResponse
+from wherenext.v1.resources_pb2 import Place
+
+_LOOKUP_SECONDS = 0.5
+_ERASED = "it is dated before a deletion or the retention limit, and so is not kept"
+
+
+class Publisher:
+    def __init__(self, log: Log, store: Store) -> None:
+        self._log, self._store = log, store
+
+    async def publish(self, request: PublishRequest, user: str | None = None) -> PublishResponse:
+        """`user` is the subject of the caller's token, or None for a backend."""
+        request.DiscardUnknownFields()  # no check would limit their size
+        if (count := count_items(request)) > MAX_ITEMS:
+            raise InvalidInput(
+                f"check_ins, queries, places and weather hold {count} items, "
+                f"and the limit is {MAX_ITEMS} a call"
+            )
+        received, response, records = clock.now(), PublishResponse(), []
+        places: list[Place] = []
+        for field, items in request.ListFields():
+            kind, valid, refused = KINDS[field.name], {}, {}
+            for index, item in enumerate(items):
+                try:
+                    kind.check(item, received)
+                    if user is not None:
+                        _require_author(kind, item, user)
+                    valid[index] = item
+                except InvalidInput as error:
+                    refused[index] = str(error)
+            erased = await self._erased(kind, valid, received)
+            for index, reason in sorted((refused | dict.fromkeys(erased, _ERASED)).items()):
+                response.rejected.add(
+                    list=kind.name, index=index, reason=reason, erased=index in erased
+                )
+            accepted = [item for index, item in valid.items() if index not in erased]
+            records += _packed(kind, accepted, received, is_unverified=user is not None)
+            places += accepted if kind is PLACES else ()
+        await self._log.append(records)
+        await self._until_withheld(places, received)
+        return response
+
+    async def _erased(self, kind: ItemKind, items: dict[int, Any], received: int) -> set[int]:
+        """The indices of those that the feature service would drop.
+
+        Publish must work without the store. It then cannot tell, and they are dropped later.
+        """
+        if isinstance(kind, EventKind):
+            users = {item.user_id for item in items.values()}
+            keys = {kind.window_key(user_hash(user_id)): user_id for user_id in users}
+            windows = await self._deleted(keys, parse_window)
+            return {
+                index
+                for index, item in (items.items() if windows else ())
+                if (window := windows.get(item.user_id))
+                and Cutoff.of(window).drops(kind.to_event(item, received))
+            }
+        if kind is PLACES:
+            keys = {place_key(item.place_id): item.place_id for item in items.values()}
+            places = await self._deleted(keys, parse_place)
+            return {
+                index
+                for index, item in items.items()
+                if (place := places.get(item.place_id))
+                and is_erased_by(place.deletion_micros, item, received)
+            }
+        return set()
+
+    async def _deleted(
+        self, ids: dict[bytes, str], parse: Callable[[bytes | None], Any]
+    ) -> dict[str, Any]:
+        """`ids` are by key. Returns, by id, the stored values that have had a deletion."""
+        deleted = {}
+        with suppress(Unavailable, TimeoutError):
+            async with asyncio.timeout(_LOOKUP_SECONDS):
+                values = await self._store.read(list(ids))
+            for name, value in zip(ids.values(), values, strict=True):
+                with suppress(UnreadableFormat):
+                    if value and (stored := parse(value)).deletion_micros:
+                        deleted[name] = stored
+        return deleted
+
+    async def _until_withheld(self, places: list[Place], received: int) -> None:
+        """Whoever hides a place must not be told that all is well while it is still shown."""
+        withholding: dict[bytes, list[Place]] = defaultdict(list)
+        for place in places:
+            if place.hidden or min_visitors(place) == math.inf:
+                withholding[place_key(place.place_id)].append(place)
+
+        def is_applied(key: bytes, value: bytes | None) -> bool:
+            stored, before = parse_place(value), current(parse_place(value))
+            for update in withholding[key]:
+                apply_update(stored, update, received)
+            return not (before.HasField("location") and withholds_more(current(stored), before))
+
+        if withholding:
+            await until_applied(self._store, "withholding a place", list(withholding), is_applied)
+
+
+def _packed(
+    kind: ItemKind, items: list[Any], received: int, is_unverified: bool
+) -> list[ProducedRecord]:
+    """Events are keyed by their user, so that one feature worker usually gets all of them."""
+    if not isinstance(kind, EventKind):
+        return pack(kind, None, items, received)
+    by_user = defaultdict(list)
+    for item in items:
+        by_user[item.user_id].append(item)
+    return [
+        record
+        for user_id, group in by_user.items()
+        for record in pack(kind, user_id.encode(), group, received, is_unverified)
+    ]
+
+
+def _require_author(kind: ItemKind, item: Any, user: str) -> None:
+    if not isinstance(kind, EventKind):
+        raise InvalidInput(f"only a service key may publish {kind.name}")
+    if item.user_id != user:
+        raise InvalidInput("user_id must be the token's subject")

@@ -1,0 +1,58 @@
+"""The calls that erase or ban. Each logs a marker, and returns once the store has applied it."""
+
+from wherenext.common import clock
+from wherenext.domain.kinds import BANS, DELETIONS, EVENT_KINDS, PLACE_DELETIONS, ItemKind
+from wherenext.domain.phrases import parse_phrase, phrase_key
+from wherenext.domain.places import parse_place, place_key
+from wherenext.domain.text import fold
+from wherenext.domain.validation import check_id
+from wherenext.domain.window import parse_window, user_hash
+from wherenext.gateway.applied import until_applied
+from wherenext.storage.log import Log
+from wherenext.storage.records import pack
+from wherenext.storage.store import Store
+from wherenext.v1 import events_pb2 as api
+from wherenext.v1.records_pb2 import Deletion, PhraseBan, PlaceDeletion
+
+
+class Removals:
+    def __init__(self, log: Log, store: Store) -> None:
+        self._log, self._store = log, store
+
+    async def delete_user(self, request: api.DeleteUserRequest) -> api.DeleteUserResponse:
+        check_id("user_id", request.user_id)
+        user = user_hash(request.user_id)
+        now = await self._append(DELETIONS, Deletion(user_hash=user))
+        await until_applied(
+            self._store,
+            "the deletion",
+            [kind.window_key(user) for kind in EVENT_KINDS],
+            lambda _, value: parse_window(value).deletion_micros >= now,
+        )
+        return api.DeleteUserResponse()
+
+    async def delete_place(self, request: api.DeletePlaceRequest) -> api.DeletePlaceResponse:
+        now = await self._append(PLACE_DELETIONS, PlaceDeletion(place_id=request.place_id))
+        await until_applied(
+            self._store,
+            "the deletion",
+            [place_key(request.place_id)],
+            lambda _, value: parse_place(value).deletion_micros >= now,
+        )
+        return api.DeletePlaceResponse()
+
+    async def set_ban(self, request: api.PhraseRequest, is_banned: bool) -> api.PhraseResponse:
+        now = await self._append(BANS, PhraseBan(text=request.text, lifted=not is_banned))
+        await until_applied(
+            self._store,
+            "the change",
+            [phrase_key(fold(request.text))],
+            lambda _, value: parse_phrase(value).ban_micros >= now,
+        )
+        return api.PhraseResponse()
+
+    async def _append(self, kind: ItemKind, marker: object) -> int:
+        """Returns the marker's time."""
+        kind.check(marker, now := clock.now())
+        await self._log.append(pack(kind, None, [marker], now))
+        return now

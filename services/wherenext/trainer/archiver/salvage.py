@@ -1,0 +1,90 @@
+"""When a log is lost, copies the store into the archive.
+
+What the log took after the archiver's last run is then in the store alone, deletions and hides
+included, and the next rebuild would undo it.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import pyarrow as pa
+
+from wherenext.common import clock
+from wherenext.domain.keys import PHRASE_PREFIX, PLACE_PREFIX, WEATHER_PREFIX
+from wherenext.domain.kinds import EVENT_KINDS, INPUT_TOPICS, EventKind, Topic
+from wherenext.domain.phrases import ban_of, parse_phrase, phrase_key
+from wherenext.domain.places import as_updates, parse_place, place_id_at
+from wherenext.domain.weather import CONDITIONS, cell_centre, parse_weather
+from wherenext.domain.window import Window
+from wherenext.errors import Damaged
+from wherenext.storage.archive import Archive
+from wherenext.storage.archive_tables import as_table
+from wherenext.storage.records import DecodedBatch
+from wherenext.storage.store import Store
+from wherenext.trainer.archiver.merge import add_rows
+from wherenext.v1.resources_pb2 import Location, WeatherObservation
+
+_ROWS_AT_ONCE = 1_000_000
+
+
+async def salvage(store: Store, archive: Archive) -> None:
+    # A lifted ban is stored without its text, which the archive has if it matters.
+    banned = {phrase_key(folded): folded for folded in archive.removals().bans}
+    readers: dict[bytes, Callable[[DecodedBatch, bytes, bytes], None]] = {
+        PLACE_PREFIX: _add_place,
+        PHRASE_PREFIX: partial(_add_ban, banned),
+        WEATHER_PREFIX: _add_weather,
+        **{kind.window_prefix: partial(_add_window, kind) for kind in EVENT_KINDS},
+    }
+    unwritten: dict[Topic, list[pa.Table]] = {topic: [] for topic in INPUT_TOPICS}
+    for prefix, add in readers.items():
+        async for page in store.scan(prefix):
+            batch = DecodedBatch()
+            for key, value in page:
+                with suppress(Damaged):
+                    add(batch, key, value)
+            for topic, tables in unwritten.items():
+                tables.append(as_table(topic, batch))
+                if sum(map(len, tables)) >= _ROWS_AT_ONCE:
+                    add_rows(archive, topic, pa.concat_tables(tables))
+                    tables.clear()
+    for topic, tables in unwritten.items():
+        if tables:
+            add_rows(archive, topic, pa.concat_tables(tables))
+
+
+def _add_window(kind: EventKind, batch: DecodedBatch, key: bytes, value: bytes) -> None:
+    user, window = key.removeprefix(kind.window_prefix), Window.decode(value)
+    batch.events[kind][user] = window.events
+    if window.cutoff.last_date:
+        batch.add_deletion(user, window.cutoff)
+
+
+def _add_place(batch: DecodedBatch, key: bytes, value: bytes) -> None:
+    stored = parse_place(value)
+    batch.places += as_updates(stored)
+    if stored.deletion_micros:
+        batch.add_place_deletion(place_id_at(key), stored.deletion_micros)
+
+
+def _add_ban(banned: dict[bytes, str], batch: DecodedBatch, key: bytes, value: bytes) -> None:
+    stored = parse_phrase(value)
+    if folded := stored.banned_text or banned.get(key):
+        batch.add_ban(folded, ban_of(stored))
+
+
+def _add_weather(batch: DecodedBatch, _: bytes, value: bytes) -> None:
+    stored = parse_weather(value)
+    latitude, longitude = cell_centre(stored.cell)
+    for hour, packed in enumerate(stored.hours):
+        if packed:
+            second, code = divmod(packed, len(CONDITIONS))
+            time = stored.day * clock.DAY + hour * clock.HOUR + second * clock.SECOND
+            batch.weather.append(
+                WeatherObservation(
+                    event_time=clock.timestamp(time),
+                    location=Location(latitude=latitude, longitude=longitude),
+                    condition=CONDITIONS[code],
+                )
+            )
