@@ -55,6 +55,18 @@ async def connect(new_server):
 
 
 @pytest.fixture
+async def shard(new_server, connect):
+    """A cluster of one primary and its replica."""
+    primary, replica = new_server(is_cluster=True), new_server(is_cluster=True)
+    await form_cluster([primary])
+    await replica.follow(primary)
+    # A primary tells clients of a replica only once that has copied a write.
+    await comes_to_hold(connect(primary.settings()), b"first", writing=True)
+    await eventually(lambda: asyncio.sleep(0, len(primary.do("CLUSTER SLOTS")[0]) == 4))
+    return primary, replica
+
+
+@pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr("wherenext.storage.store.valkey_link._REPLY_SECONDS", 1.5)
     monkeypatch.setattr("wherenext.storage.store.valkey_session._CONNECT_SECONDS", 0.5)
@@ -117,18 +129,18 @@ async def test_a_clusters_shards_come_back_at_new_addresses(new_server, connect)
         assert await comes_to_hold(store, b"after", writing=True)
 
 
-async def test_the_node_in_the_url_freezes_and_its_replica_takes_over(
-    new_server, connect, impatient
-):
-    primary, replica = new_server(is_cluster=True), new_server(is_cluster=True)
-    await form_cluster([primary])
-    await replica.follow(primary)
+async def test_a_cluster_fails_over_by_hand_and_no_error_quotes_a_key(shard, connect, monkeypatch):
+    monkeypatch.setattr("wherenext.storage.store.valkey_link._CHECK_SECONDS", 3600)
+    primary, replica = shard
+    assert await comes_to_hold(store := connect(primary.settings()), b"before", writing=True)
+    replica.do("CLUSTER FAILOVER", "TAKEOVER")
+    await primary.reports("INFO", "role", "slave")
+    assert "user-" not in await refusal(lambda: store.read(KEYS))
+    assert await comes_to_hold(store, b"after", writing=True)
 
-    async def is_listed():
-        return len(primary.do("CLUSTER SLOTS")[0]) == 4
 
-    await comes_to_hold(connect(primary.settings()), b"first", writing=True)
-    await eventually(is_listed)
+async def test_the_node_in_the_url_freezes_and_its_replica_takes_over(shard, connect, impatient):
+    primary, replica = shard
     writer, reader = connect(primary.settings()), connect(primary.settings())
     assert await comes_to_hold(writer, b"before", True) and await comes_to_hold(reader, b"before")
     with primary.frozen():

@@ -182,8 +182,11 @@ class Session:
                 self._runs.setdefault(address, run_id)
             if self.is_closed or self._runs.get(address) != run_id:
                 raise Unavailable("Valkey has restarted or failed over: try again")
-        except BaseException:
+        except BaseException as error:
             await connection.disconnect(nowait=True)
+            if isinstance(error, Unavailable):
+                # Wrapped, because a cluster's read writes its keys into the error that it meets.
+                raise RuntimeError("the server was refused") from error
             raise
 
     def _usable_run_id(self, described: list[bytes]) -> str:
