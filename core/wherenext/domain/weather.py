@@ -5,6 +5,7 @@ import numpy as np
 from wherenext.common import clock
 from wherenext.common.arrays import Ints
 from wherenext.domain.codec import parse_stored
+from wherenext.domain.day_slots import DaySlots, with_room
 from wherenext.v1.resources_pb2 import WeatherObservation
 from wherenext.v1.state_pb2 import StoredWeather
 
@@ -16,10 +17,12 @@ CONDITIONS = (
 CONDITION_CODES = {name.lower(): code for code, name in enumerate(CONDITIONS)}
 
 _CELL_DEGREES = 0.25  # 28 km from north to south
-_COLUMNS = round(360 / _CELL_DEGREES)
-_DAYS = clock.END_OF_TIME // clock.DAY
+_ROWS, _COLUMNS = round(180 / _CELL_DEGREES), round(360 / _CELL_DEGREES)
+_MAX_PENDING = 256  # days of one cell; about a millisecond's work
 # A cell with no observation of its own takes a neighbour's, the nearer ones first.
-_NEIGHBOURS = ((0, 0), (0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (1, -1), (-1, 1), (-1, -1))
+_NEIGHBOURS = np.array(
+    [(0, 0), (0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (1, -1), (-1, 1), (-1, -1)]
+)
 
 
 def cell_at(latitude: float, longitude: float) -> int:
@@ -53,40 +56,57 @@ def apply_observation(stored: StoredWeather, observation: WeatherObservation) ->
 
 
 class WeatherTable:
+    """An update touches only its own day, in its cell and the eight around it."""
+
     def __init__(self) -> None:
-        self._days: dict[tuple[int, int], bytes] = {}
         self.newest = 0  # the start of the latest hour that was observed
-        self._index: tuple[Ints, Ints] | None = None
+        self._pending: dict[tuple[int, int], bytes] = {}  # applied in bulk, which is much faster
+        # Neighbours' neighbours reach two rows past each pole. Negative cells count from the end.
+        self._slots = DaySlots(cells=(_ROWS + 4) * _COLUMNS)
+        # By slot and hour: the cell's own observations, and those with its neighbours' filled in.
+        self._observed = np.zeros((1, 24), np.uint8)
+        self._conditions = np.zeros((1, 24), np.uint8)
 
     def put(self, stored: StoredWeather) -> None:
-        self._days[stored.cell, stored.day] = bytes(h % len(CONDITIONS) for h in stored.hours)
-        self._index = None
-        hour = max((hour for hour, packed in enumerate(stored.hours) if packed), default=0)
+        hours = stored.hours[:]
+        self._pending[stored.cell, stored.day] = bytes([h % len(CONDITIONS) for h in hours])
+        hour = max((hour for hour, packed in enumerate(hours) if packed), default=0)
         self.newest = max(self.newest, stored.day * clock.DAY + hour * clock.HOUR)
+        if len(self._pending) >= _MAX_PENDING:
+            self._apply_pending()
 
     def lookup(self, cells: Ints, times: Ints) -> Ints:
         """Condition codes, 0 where nothing was observed."""
-        if not self._days:
+        if self._pending:
+            self._apply_pending()
+        if not self._slots.count:
             return np.zeros(times.shape, np.int64)
-        if self._index is None:
-            self._index = self._build_index()
-        keys, conditions = self._index
         days, hours = np.divmod(times // clock.HOUR, 24)
-        wanted = cells * _DAYS + days
-        found = keys[:-1].searchsorted(wanted)
-        codes: Ints = (conditions[found, hours] * (keys[found] == wanted)).astype(np.int64)
+        codes: Ints = self._conditions.take(self._slots.find(cells, days) * 24 + hours).astype(
+            np.int64
+        )
         return codes
 
-    def _build_index(self) -> tuple[Ints, Ints]:
-        cells, days = np.array(list(self._days)).T
-        observed = np.frombuffer(b"".join(self._days.values()), np.uint8).reshape(-1, 24)
-        rows, columns = np.divmod(cells, _COLUMNS)
-        reach = [
-            ((rows + north) * _COLUMNS + (columns + east) % _COLUMNS) * _DAYS + days
-            for north, east in _NEIGHBOURS
-        ]
-        keys = np.unique(reach)
-        conditions = np.zeros((len(keys), 24), np.uint8)
-        for reached in map(keys.searchsorted, reach):
-            conditions[reached] = np.where(conditions[reached], conditions[reached], observed)
-        return keys, conditions
+    def _apply_pending(self) -> None:
+        cells, days = np.array(list(self._pending)).T
+        observed = np.frombuffer(b"".join(self._pending.values()), np.uint8).reshape(-1, 24)
+        self._pending.clear()
+
+        reached = _moved(cells, _NEIGHBOURS)  # (9, n), of which the first line is `cells`
+        slots = self._slots.find_or_add(reached, days)
+        self._observed = with_room(self._observed, self._slots.count)
+        self._conditions = with_room(self._conditions, self._slots.count)
+        self._observed[slots[0]] = observed
+
+        conditions = np.zeros((*slots.shape, 24), np.uint8)
+        for sources in self._slots.find(_moved(reached, -_NEIGHBOURS), days):
+            conditions += self._observed.take(sources, axis=0) * (conditions == 0)
+        self._conditions[slots] = conditions
+
+
+def _moved(cells: Ints, steps: Ints) -> Ints:
+    """The cells after each step north and east: (steps, ...)."""
+    rows, columns = np.divmod(cells, _COLUMNS)
+    north, east = steps.T.reshape(2, -1, *[1] * cells.ndim)
+    moved: Ints = (rows + north) * _COLUMNS + (columns + east) % _COLUMNS
+    return moved
