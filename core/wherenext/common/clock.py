@@ -1,7 +1,9 @@
 """Times, as microseconds since 1970, and the local hour at a place."""
 
 import time
+from bisect import bisect_left
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -19,6 +21,7 @@ END_OF_TIME = 4_102_444_800 * SECOND  # the year 2100
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _FIRST_MONDAY = 4 * DAY
+_DAY_SECONDS, _SAMPLE_DAYS = DAY // SECOND, 6
 
 
 def now() -> int:
@@ -53,6 +56,9 @@ class Zones:
         # Zone n's offsets lie between n * END_OF_TIME and the next multiple, on one sorted axis.
         self._starts = np.zeros(1, np.int64)
         self._offsets = np.zeros(1, np.int64)
+        # The map of zones and the samples load on first use, which should not be a request's.
+        zone_name(0, 0)
+        _sample_times()
 
     def at(self, latitude: float, longitude: float) -> int:
         name = zone_name(latitude, longitude)
@@ -72,19 +78,34 @@ class Zones:
         return hours
 
 
+@cache
+def _sample_times() -> list[datetime]:
+    """Close enough that no zone changes its offset twice between two of them."""
+    first = _EPOCH.replace(tzinfo=None)
+    return [first + timedelta(days) for days in range(0, END_OF_TIME // DAY, _SAMPLE_DAYS)]
+
+
 def _offset_changes(zone: ZoneInfo) -> list[tuple[int, int]]:
-    """(from this second on, this UTC offset). zoneinfo does not list its transitions."""
+    """(from this second on, this UTC offset). zoneinfo does not list its transitions.
 
-    def offset(second: int) -> int:
-        return (datetime.fromtimestamp(second, zone).utcoffset() or timedelta()) // timedelta(0, 1)
+    A request waits for this, so it asks zoneinfo as little as it can, and in its fastest way.
+    """
 
-    step = 6 * DAY // SECOND
+    def offset(second: int) -> timedelta:
+        return datetime.fromtimestamp(second, zone).utcoffset() or timedelta()
+
+    def start_of(new: timedelta, days: int) -> int:
+        # The samples are local times, so a day is added on each side.
+        seconds = range((days - _SAMPLE_DAYS - 1) * _DAY_SECONDS, (days + 1) * _DAY_SECONDS)
+        if len(changes) > 1:  # summer time nearly always returns after 52 or 53 weeks
+            for weeks in (52, 53):
+                guess = changes[-2][0] + weeks * 7 * _DAY_SECONDS
+                if guess in seconds and offset(guess) == new != offset(guess - 1):
+                    return guess
+        return seconds[bisect_left(seconds, True, key=lambda second: offset(second) == new)]
+
     changes = [(0, offset(0))]
-    for high in range(step, END_OF_TIME // SECOND, step):
-        if offset(high) != changes[-1][1]:
-            low = high - step
-            while high - low > 1:
-                middle = (low + high) // 2
-                low, high = (middle, high) if offset(middle) == changes[-1][1] else (low, middle)
-            changes.append((high, offset(high)))
-    return changes
+    for number, sampled in enumerate(map(zone.utcoffset, _sample_times())):
+        if sampled != changes[-1][1] and sampled is not None:
+            changes.append((start_of(sampled, number * _SAMPLE_DAYS), sampled))
+    return [(start, round(shift.total_seconds())) for start, shift in changes]
