@@ -10,7 +10,7 @@ from pathlib import Path
 import typer
 import uvloop
 
-from benchmarks import driver, ingestion, large, serving
+from benchmarks import driver, ingestion, large, serving, worst_calls
 from benchmarks.rig import OTHER_CORE, Rig
 from wherenext.datasets import synthetic
 from wherenext.local.launch import prepare, with_own_home
@@ -24,6 +24,10 @@ async def networks(rig):
     subprocess.run([sys.executable, "-m", "benchmarks.networks", rig.data], check=True)
 
 
+async def worst(rig):
+    worst_calls.main(rig.data, rig.settings.models)
+
+
 PARTS = {
     "scoring": serving.scoring,
     "mlserver": serving.mlserver,
@@ -35,6 +39,7 @@ PARTS = {
     "store": ingestion.store_size,
     "large": large.catalogues,
     "networks": networks,
+    "worst": worst,
 }
 
 

@@ -20,6 +20,7 @@ from wherenext.models.training.pipeline import exported, train
 from wherenext.models.training.task import parse_spec, variants
 from wherenext.ranking.onnx import OnnxNetwork
 from wherenext.ranking.suggest.inputs import build_suggest_context
+from wherenext.ranking.suggest.own_phrases import FIRST_PRIVATE_ROW, QueryReader
 from wherenext.ranking.suggest.ranker import SuggestRanker
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.registry.model_store import ModelStore
@@ -62,7 +63,9 @@ def search_after(task, minutes, texts=None, **fields):
         for n, m in enumerate(minutes)
     ]
     window = Window().merged(Event.of_query(each, NOW) for each in made)
-    return suggest_input(SuggestRequest(**fields), parse_window(window.encode()), phrases, NOW)
+    return suggest_input(
+        SuggestRequest(**fields), parse_window(window.encode()), QueryReader(phrases), NOW
+    )
 
 
 def ranked(network, task, searches):
@@ -110,6 +113,24 @@ def test_text_never_seen_in_training_informs_the_model(city, live):
         for text in ("resturants", "musems")
     ]
     assert np.abs(scores[0] - scores[1]).max() > 1e-3
+
+
+def test_a_private_phrase_is_ranked_as_training_ranks_one_that_has_a_row(city, live):
+    task, network = SuggestTask(city, Split(), live.vocabulary), OnnxNetwork(live.graphs)
+    windows = [["resturants", "Go Home", "go home!"], ["go karts", "museum", "resturants"]]
+
+    def ranking():
+        searches = [
+            search_after(task, range(9), texts, prefix="go", limit=100) for texts in windows
+        ]
+        return ranked(network, task, searches)
+
+    served = ranking()
+    task.timeline.phrases.rows_of(text for texts in windows for text in texts)
+    trained = ranking()
+    assert served.rows.max() >= FIRST_PRIVATE_ROW > trained.rows.max()
+    np.testing.assert_array_equal(served.columns, trained.columns)
+    np.testing.assert_allclose(served.log_scores, trained.log_scores, atol=1e-5)
 
 
 def test_a_bundle_holds_no_private_query(city, live):

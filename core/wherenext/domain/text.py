@@ -3,10 +3,12 @@
 import re
 import unicodedata
 import zlib
-from functools import lru_cache
+from itertools import compress, repeat
+
+import numpy as np
 
 START, LATER_WORD, TYPO, NO_MATCH = range(4)  # kinds of match, best first
-TYPO_FROM = 4  # characters
+TYPO_LENGTHS = range(4, 65)  # of the prefixes in which a typo is forgiven
 TOKENS, TOKEN_BUCKETS = 24, 8192
 
 _APOSTROPHES = re.compile("['`´ʻʼ‘’′]")
@@ -17,17 +19,30 @@ _LETTERS = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "œ": "oe", "&": " & "}
     | {chr(code): chr(code + 0x60) for code in range(0x3041, 0x3097)}  # hiragana as katakana
 )
-_UNSPACED = "\u0e00-\u0eff\u3005\u30a0-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
+# Thai, Lao, kana and Han: each range's first and last code point.
+_UNSPACED_RANGES = (
+    *((0x0E00, 0x0EFF), (0x3005, 0x3005), (0x30A0, 0x30FF)),
+    *((0x3400, 0x9FFF), (0xF900, 0xFAFF), (0x20000, 0x3FFFF)),
+)
+_UNSPACED = "".join(f"{first:c}-{last:c}" for first, last in _UNSPACED_RANGES)
+_UNSPACED_BOUNDS = np.array([(first, last + 1) for first, last in _UNSPACED_RANGES], "u4").ravel()
 _LATER_WORD = re.compile(f"(?<= ).|(?<=.)[{_UNSPACED}]|(?<=[{_UNSPACED}])[^ ]")
 
 
-@lru_cache(maxsize=1 << 16)
 def fold(text: str) -> str:
     """Without case, width, Latin accents, apostrophes or punctuation. Stored keys depend on it."""
+    plain = text.translate(_PLAIN_ASCII) if text.isascii() else _plain(text)
+    return tidy(plain) or tidy(text)  # text that is all punctuation stands for itself
+
+
+def _plain(text: str) -> str:
     decomposed = unicodedata.normalize("NFKD", _APOSTROPHES.sub("", text)).casefold()
-    plain = unicodedata.normalize("NFC", _LATIN_ACCENTS.sub("", _APOSTROPHES.sub("", decomposed)))
-    # Text that is all punctuation stands for itself.
-    return " ".join(_SEPARATORS.sub(" ", plain.translate(_LETTERS)).split()) or tidy(text)
+    bare = unicodedata.normalize("NFC", _LATIN_ACCENTS.sub("", _APOSTROPHES.sub("", decomposed)))
+    return _SEPARATORS.sub(" ", bare.translate(_LETTERS))
+
+
+# In ASCII no character depends on its neighbours, so a table does the same several times faster.
+_PLAIN_ASCII = [_plain(chr(code)) or None for code in range(128)]
 
 
 def fold_prefix(prefix: str) -> str:
@@ -40,51 +55,79 @@ def tidy(text: str) -> str:
     return " ".join(text.split())
 
 
-@lru_cache(maxsize=1 << 16)
-def word_starts(key: str) -> tuple[str, ...]:
-    """The folded text from each word on. In unspaced scripts any character may start a word."""
-    return (key + " ", *(key[found.start() :] + " " for found in _LATER_WORD.finditer(key)))
+def word_starts(key: str, length: int) -> list[str]:
+    """That much of the key from each word on. In unspaced scripts any character may start one."""
+    text, later = key + " ", map(re.Match.start, _LATER_WORD.finditer(key))
+    return [text[at : at + length] for at in (0, *later)]
 
 
 def match(key: str, prefix: str, with_typos: bool) -> int:
-    if prefix in key + " ":
-        starts = word_starts(key)
-        if starts[0].startswith(prefix):
-            return START
-        if any(start.startswith(prefix) for start in starts):
-            return LATER_WORD
-    if with_typos and any(_has_one_typo(start, prefix) for start in word_starts(key)):
-        return TYPO
-    return NO_MATCH
+    return match_each([key], prefix, with_typos)[0]
 
 
 def match_each(keys: list[str], prefix: str, with_typos: bool) -> list[int]:
+    """Each key's best kind of match."""
     if not prefix:
         return [START] * len(keys)
-    # A quick filter: with one typo, at least one half of the prefix must still appear unchanged.
-    head = tail = prefix.rstrip()
+    word = prefix.rstrip()
+    kinds = [_exact_match(key, prefix) if word in key else NO_MATCH for key in keys]
     if with_typos:
+        # A quick filter: with one typo, at least one half of the prefix still appears unchanged.
         head, tail = prefix[: len(prefix) // 2].rstrip(), prefix[len(prefix) // 2 + 1 :].rstrip()
-    return [match(k, prefix, with_typos) if head in k or tail in k else NO_MATCH for k in keys]
+        tried = [n for n, k in enumerate(keys) if (head in k or tail in k) and kinds[n] == NO_MATCH]
+        for n in compress(tried, _have_one_typo([keys[n] for n in tried], prefix)):
+            kinds[n] = TYPO
+    return kinds
 
 
-def corrections(prefix: str, at: int, meant: str) -> tuple[str, ...]:
-    """What the prefix would be without one typo at `at`, where the character `meant` belongs."""
-    head, tail = prefix[:at], prefix[at:]
-    swapped = head + tail[1:2] + tail[0] + tail[2:]
-    return head + meant + tail[1:], head + meant + tail, head + tail[1:], swapped
+def _exact_match(key: str, prefix: str) -> int:
+    text = key + " "
+    if text.startswith(prefix):
+        return START
+    if key.isascii():  # its words start only after spaces
+        return LATER_WORD if " " + prefix in text else NO_MATCH
+    starts = map(re.Match.start, _LATER_WORD.finditer(key, text.find(prefix)))
+    return LATER_WORD if any(map(text.startswith, repeat(prefix), starts)) else NO_MATCH
 
 
-def _has_one_typo(text: str, prefix: str) -> bool:
-    at = 0
-    while at < len(prefix) - 1 and text[at : at + 1] == prefix[at]:
-        at += 1
-    return text.startswith(corrections(prefix, at, text[at : at + 1]))
+def _have_one_typo(keys: list[str], prefix: str) -> list[bool]:
+    """Tries every word of every key at once, so that no text is slow, however it repeats itself.
+
+    This is the bitap algorithm. Each integer is a set of positions in the joined keys.
+    """
+    if not keys:
+        return []
+    text = "\n" + " \n".join(keys) + " \n"  # no key or prefix holds a newline
+    unspaced, ends, spaces, *found = _positions(text, "\n " + prefix)
+    starts = (ends | spaces) << 1 | unspaced | unspaced << 1 & ~spaces  # as _LATER_WORD has them
+    inside = ends ^ (1 << len(text)) - 1
+    # Where the next character must be, after typing so far with no typo and with at most one.
+    exact, typo, skipped = starts, 0, 0
+    for here in found:
+        extra, wrong = exact, (exact & inside) << 1
+        swapped = (skipped & here) << 2
+        skipped = (wrong & here) >> 1  # this character fits if one before it is left out
+        typo = (typo & here) << 1 | extra | wrong | skipped << 2 | swapped
+        exact = (exact & here) << 1
+    matched, start = [], 1
+    for key in keys:
+        matched.append(bool(typo >> start & (1 << len(key) + 2) - 1))
+        start += len(key) + 2
+    return matched
+
+
+def _positions(text: str, characters: str) -> list[int]:
+    """Where unspaced scripts are, and then each of the characters. Bit n stands for `text[n]`."""
+    codes = np.frombuffer((characters + text).encode("utf-32-le"), "<u4")
+    wanted, codes = codes[: len(characters), None], codes[len(characters) :]
+    is_unspaced = _UNSPACED_BOUNDS.searchsorted(codes, "right") % 2 == 1
+    lines = np.packbits(is_unspaced, 0, "little"), *np.packbits(wanted == codes, 1, "little")
+    return [int.from_bytes(line, "little") for line in lines]
 
 
 def tokens(key: str) -> list[int]:
     """Hashed words, then character trigrams, so that text never seen before still has a meaning."""
-    spaced = f" {key} "
-    pieces = [*key.split()[: TOKENS // 4], *(spaced[at : at + 3] for at in range(len(key)))]
-    numbers = [1 + zlib.crc32(piece.encode()) % (TOKEN_BUCKETS - 1) for piece in pieces[:TOKENS]]
+    spaced, pieces = f" {key} ", key.split(maxsplit=TOKENS // 4)[: TOKENS // 4]
+    pieces += [spaced[at : at + 3] for at in range(min(len(key), TOKENS - len(pieces)))]
+    numbers = [1 + zlib.crc32(piece.encode()) % (TOKEN_BUCKETS - 1) for piece in pieces]
     return numbers + [0] * (TOKENS - len(numbers))

@@ -5,7 +5,6 @@ vector. G is 1 where the requests share their candidates, and B where each has i
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -74,7 +73,7 @@ class Vectors:
         self._vectors = network.encode(features(np.zeros(1, np.int64)))
         self._revision = 0
 
-    def _current(self) -> Floats:
+    def current(self) -> Floats:
         items = self._items
         if self._revision != items.revision:
             if missing := len(items.public) - len(self._vectors):
@@ -86,9 +85,12 @@ class Vectors:
             self._revision = items.revision
         return self._vectors
 
+    def take(self, rows: Ints) -> Any:
+        """For `top`, on the network's device."""
+        return self._network.take("vectors", self.current(), self._revision, rows)
+
     def of_choices(self, own_rows: Ints, candidates: Ints) -> dict[str, Any]:
-        take = partial(self._network.take, "vectors", self._current(), self._revision)
-        return {"own_vector": take(own_rows), "candidate_vector": take(candidates)}
+        return {"own_vector": self.take(own_rows), "candidate_vector": self.take(candidates)}
 
 
 class Ranking(NamedTuple):
@@ -170,7 +172,7 @@ def allowed_choices(items: Items, own_rows: Ints, rows: Ints) -> Bools:
     if len(rows) == 1:
         found = rows[0, :-1].searchsorted(own_rows)
     else:
-        found = np.stack([r[:-1].searchsorted(o) for r, o in zip(rows, own_rows, strict=True)])
+        found = np.array([r[:-1].searchsorted(o) for r, o in zip(rows, own_rows, strict=True)])
     asked, slot = np.nonzero(rows[np.arange(len(rows))[:, None], found] == own_rows)
     allowed[asked, own + found[asked, slot]] = False
     return allowed

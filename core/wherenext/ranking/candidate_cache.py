@@ -1,24 +1,29 @@
 """Caches the pool of candidates for each 2 km cell, which is the same for every user in it."""
 
+import math
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from cachetools import LRUCache
 
-from wherenext.common.arrays import Floats
+from wherenext.common.arrays import Floats, Ints
 from wherenext.ranking.base import Items
 from wherenext.ranking.spatial_index import Area
 
-T = TypeVar("T")
+T = TypeVar("T", bound=Ints | tuple[Ints, ...])
 
 _CELL_KM = 2
+# Users choose the cells, so the room for pools depends on the catalogue and not on them.
+_LEAST_BYTES, _BYTES_PER_ITEM, _ENTRY_BYTES = 8 << 20, 256, 600
 
 
 class _Kept(NamedTuple, Generic[T]):
     pool: T
     area: Area
     revision: int
+    size: int  # in bytes
 
 
 class CandidateCache(Generic[T]):
@@ -28,8 +33,9 @@ class CandidateCache(Generic[T]):
     """
 
     def __init__(self, items: Items, size: int = 16_384) -> None:
-        self._items = items
-        self._kept: LRUCache[object, _Kept[T]] = LRUCache(size)
+        """`size` is the most pools that it keeps, where their bytes allow."""
+        self._items, self._size = items, size
+        self._kept: LRUCache[object, _Kept[T]] = LRUCache(math.inf, attrgetter("size"))
 
     def get(self, name: object, here: Floats, area: Area, choose: Callable[[Floats], T]) -> T:
         """`choose` takes the centre of the cell."""
@@ -37,5 +43,11 @@ class CandidateCache(Generic[T]):
         kept, items = self._kept.get((name, cell)), self._items
         if not kept or kept.area is not area or items.revision > kept.revision + len(items) // 10:
             pool = choose(np.array(cell, float) * _CELL_KM)
-            kept = self._kept[name, cell] = _Kept(pool, area, items.revision)
+            size = _ENTRY_BYTES + sum(
+                a.nbytes for a in (pool if isinstance(pool, tuple) else [pool])
+            )
+            kept = self._kept[name, cell] = _Kept(pool, area, items.revision, size)
+            room = _LEAST_BYTES + _BYTES_PER_ITEM * len(items)
+            while self._kept.currsize > room or len(self._kept) > self._size:
+                self._kept.popitem()
         return kept.pool

@@ -48,9 +48,8 @@ class TaskAdapter(ABC, Generic[Request, Input, Response]):
     request_type: type[Request]
     fallback: Network
 
-    def refresh(self) -> bool:
-        """Runs before each batch. True if it has replaced a catalogue that its rankers hold."""
-        return False
+    def refresh(self) -> None:
+        """Runs before each batch."""
 
     @abstractmethod
     def ranker(self, network: Network, vocabulary: Vocabulary) -> Ranker[Input]: ...
@@ -105,8 +104,7 @@ class Pipeline(Generic[Request, Input, Response]):
         # Read. Nothing is awaited after this, so the catalogue and the models stay as they are.
         users = [user_hash(request.user_id) for request in requests]
         windows = await self._windows.read(adapter.kind, users)
-        if adapter.refresh():
-            router.renew_rankers()
+        adapter.refresh()
 
         # Route.
         now, groups = clock.now(), defaultdict(list)

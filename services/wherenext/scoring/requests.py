@@ -1,11 +1,15 @@
 """Checks a request, and turns it into what a ranker takes."""
 
+from collections.abc import Sequence
+from itertools import compress
+
 import numpy as np
 
 from wherenext.common import clock
 from wherenext.domain import query_location
 from wherenext.domain.text import fold_prefix
 from wherenext.domain.validation import (
+    MAX_ID_LENGTH,
     check_condition,
     check_id,
     check_location,
@@ -18,13 +22,18 @@ from wherenext.errors import InvalidInput
 from wherenext.ranking.catalogue import Catalogue, category_key
 from wherenext.ranking.history import History
 from wherenext.ranking.recommend.request import Filters, RecommendInput, place_history
-from wherenext.ranking.suggest.catalogue import PhraseCatalogue
-from wherenext.ranking.suggest.request import SuggestInput, query_text
+from wherenext.ranking.suggest.own_phrases import QueryReader
+from wherenext.ranking.suggest.request import SuggestInput
 from wherenext.v1.recommender_pb2 import RecommendRequest, SuggestRequest
 from wherenext.v1.state_pb2 import StoredWindow
 
 DEFAULT_LIMIT, MAX_LIMIT = 10, 100
 MAX_FILTER_ENTRIES = 1000
+# In all of a filter's entries together. Categories get fewer, since each must be normalised.
+MAX_FILTER_CHARACTERS = {
+    "exclude_place_ids": MAX_FILTER_ENTRIES * MAX_ID_LENGTH,
+    "categories": 32_000,
+}
 
 
 def check_request(request: RecommendRequest | SuggestRequest) -> None:
@@ -41,8 +50,8 @@ def check_request(request: RecommendRequest | SuggestRequest) -> None:
                 raise InvalidInput("radius_meters must be 0 or more")
             case "radius_meters" if not request.HasField("location"):
                 raise InvalidInput("radius_meters needs a location")
-            case "categories" | "exclude_place_ids" if len(value) > MAX_FILTER_ENTRIES:
-                raise InvalidInput(f"{field.name} may have {MAX_FILTER_ENTRIES} entries at most")
+            case "categories" | "exclude_place_ids":
+                _check_filter(field.name, value)
             case "weather":
                 check_condition(field.name, value)
             case "prefix":
@@ -51,15 +60,28 @@ def check_request(request: RecommendRequest | SuggestRequest) -> None:
                 check_route(value)
 
 
+def _check_filter(field: str, entries: Sequence[str]) -> None:
+    if len(entries) > MAX_FILTER_ENTRIES:
+        raise InvalidInput(f"{field} may have {MAX_FILTER_ENTRIES} entries at most")
+    if sum(map(len, entries)) > (most := MAX_FILTER_CHARACTERS[field]):
+        raise InvalidInput(f"{field} may have {most} characters at most, in all its entries")
+
+
 def suggest_input(
-    request: SuggestRequest, window: StoredWindow, phrases: PhraseCatalogue, now: int
+    request: SuggestRequest, window: StoredWindow, reader: QueryReader, now: int
 ) -> SuggestInput:
     until = _until(request)
-    rows = phrases.rows_of(map(query_text, window.subjects[:]))
-    history = History.of_window(window, rows, until)
-    packed = query_location.pack(request) + query_location.last(window.details, len(history.times))
+    rows, own = reader.read(window.subjects[:])
+    history, past = History.of_window(window, rows, until), window.details
+    if 0 in rows:  # the history leaves those events out
+        past = b"".join(compress(query_location.split(past), map(rows.__getitem__, window.slots)))
     return SuggestInput(
-        history, until or now, packed, fold_prefix(request.prefix), request.limit or DEFAULT_LIMIT
+        history=history,
+        time=until or now,
+        locations=query_location.pack(request) + query_location.last(past, len(history.times)),
+        prefix=fold_prefix(request.prefix),
+        limit=request.limit or DEFAULT_LIMIT,
+        own=own,
     )
 
 

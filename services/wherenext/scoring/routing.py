@@ -21,7 +21,6 @@ class ModelVariant(Generic[Input]):
     """A trained model or, without a bundle, the fallback."""
 
     version: str
-    network: Network
     bundle: Bundle | None
     ranker: Ranker[Input]
 
@@ -46,19 +45,12 @@ class Router(Generic[Input]):
         self, version: str, network: Network, bundle: Bundle | None = None
     ) -> ModelVariant[Input]:
         """Warmed up and ready to serve. Raises for a model that cannot."""
-        return ModelVariant(version, network, bundle, self._warm_ranker(network, bundle))
-
-    def renew_rankers(self) -> None:
-        for variant in {self.fallback, self.control, self.live, self.trial}:
-            variant.ranker = self._warm_ranker(variant.network, variant.bundle)
+        ranker = self._ranker_of(network, bundle.vocabulary if bundle else Vocabulary({}))
+        if not np.isfinite(ranker.rank([self._empty_input()]).log_scores).all():
+            raise UnreadableFormat("its scores are not finite")
+        return ModelVariant(version, bundle, ranker)
 
     def variant_for(self, user_hash: bytes, history: History) -> ModelVariant[Input]:
         if not len(history.times):
             return self.fallback
         return self.trial if self.share and stable_share(user_hash, 4) < self.share else self.live
-
-    def _warm_ranker(self, network: Network, bundle: Bundle | None) -> Ranker[Input]:
-        ranker = self._ranker_of(network, bundle.vocabulary if bundle else Vocabulary({}))
-        if not np.isfinite(ranker.rank([self._empty_input()]).log_scores).all():
-            raise UnreadableFormat("its scores are not finite")
-        return ranker

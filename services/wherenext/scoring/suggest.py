@@ -11,22 +11,22 @@ from wherenext.ranking.base import Network, Ranking
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.suggest.catalogue import PhraseCatalogue
 from wherenext.ranking.suggest.fallback import SuggestFallback
+from wherenext.ranking.suggest.own_phrases import FIRST_PRIVATE_ROW, QueryReader
 from wherenext.ranking.suggest.ranker import SuggestRanker
-from wherenext.ranking.suggest.request import SuggestInput, query_text
+from wherenext.ranking.suggest.request import SuggestInput
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.scoring.pipeline import Call, TaskAdapter
 from wherenext.scoring.requests import suggest_input
 from wherenext.v1.recommender_pb2 import SuggestRequest, SuggestResponse
 from wherenext.v1.state_pb2 import StoredWindow
 
-MAX_PRIVATE_PHRASES = 500_000
-
 
 class SuggestAdapter(TaskAdapter[SuggestRequest, SuggestInput, SuggestResponse]):
     kind, request_type, fallback = QUERIES, SuggestRequest, SuggestFallback()
 
     def __init__(self, catalogue: Catalogue) -> None:
-        self._phrases, self._private_phrases = PhraseCatalogue(catalogue), 0
+        self._phrases = PhraseCatalogue(catalogue)
+        self._reader = QueryReader(self._phrases)
 
     def set_searcher_count(self, text: str, user_count: int) -> None:
         self._phrases.set_searcher_count(text, user_count)
@@ -34,26 +34,14 @@ class SuggestAdapter(TaskAdapter[SuggestRequest, SuggestInput, SuggestResponse])
     def set_banned(self, text: str, is_banned: bool) -> None:
         self._phrases.set_banned(text, is_banned)
 
-    def refresh(self) -> bool:
-        """Each query in a window that is read takes a row, so they are all dropped now and then."""
-        if is_full := self._private_phrases > MAX_PRIVATE_PHRASES:
-            public, banned = self._phrases.searched, self._phrases.banned
-            self._phrases, self._private_phrases = PhraseCatalogue(self._phrases.catalogue), 0
-            for text, user_count in public.items():
-                self.set_searcher_count(text, user_count)
-            for text in banned:
-                self.set_banned(text, True)
+    def refresh(self) -> None:
         self._phrases.follow_catalogue()
-        return is_full
 
     def ranker(self, network: Network, vocabulary: Vocabulary) -> SuggestRanker:
         return SuggestRanker(network, vocabulary, self._phrases)
 
     def input_of(self, request: SuggestRequest, window: StoredWindow, now: int) -> SuggestInput:
-        known = len(self._phrases)
-        asked = suggest_input(request, window, self._phrases, now)
-        self._private_phrases += len(self._phrases) - known
-        return asked
+        return suggest_input(request, window, self._reader, now)
 
     def respond(
         self, calls: Sequence[Call[SuggestInput]], ranking: Ranking
@@ -75,9 +63,11 @@ class SuggestAdapter(TaskAdapter[SuggestRequest, SuggestInput, SuggestResponse])
                     text=place.name, score=score, place_id=place.place_id, location=place.location
                 )
             else:
-                key = phrases.keys[row]
-                texts = map(query_text, call.window.subjects)
-                own = (tidy(text) for text in texts if fold(text) == key)
-                text = phrases.public_spelling(row) or next(own, key)
-                response.suggestions.add(text=text, score=score)
+                response.suggestions.add(text=self._spelling(call.input, row), score=score)
         return response
+
+    def _spelling(self, asked: SuggestInput, row: int) -> str:
+        """The public one, or else the user's own, or else the folded form."""
+        if row < FIRST_PRIVATE_ROW and (public := self._phrases.public_spelling(row)):
+            return public
+        return tidy(asked.own[row].text) if row in asked.own else self._phrases.keys[row]

@@ -7,7 +7,6 @@ from tests.support.api import running_embedded
 from tests.support.builders import ENOUGH, MADRID, TOKYO, at, crowd_at, north_of, place, query
 from wherenext.datasets.synthetic import ROUTE_NEEDS
 from wherenext.errors import InvalidInput
-from wherenext.scoring import suggest
 from wherenext.v1.recommender_pb2 import SOURCE_FALLBACK, SOURCE_MODEL
 from wherenext.v1.resources_pb2 import Location, Place, Route
 
@@ -171,13 +170,6 @@ async def test_request_time_ignores_later_queries(box):
     await box.publish(queries=[query("ada", "later", 5, location=TOKYO)])
     assert await box.suggest("ada", request_time=at(4)) == ["zzz"]
     assert sorted(await box.suggest("ada", request_time=at(5))) == ["later", "zzz"]
-
-
-async def test_forgetting_private_phrases_changes_no_answer(box, monkeypatch):
-    await box.publish(places=public("Zoo"), queries=by_people("Zebra crossing", ENOUGH))
-    before = await box.suggest("ada", "z")
-    monkeypatch.setattr(suggest, "MAX_PRIVATE_PHRASES", 0)
-    assert await box.suggest("ada", "z") == before and len(before) == 3
 
 
 async def test_the_model_uses_the_route(served):

@@ -1,3 +1,7 @@
+import re
+import unicodedata
+import zlib
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -58,3 +62,33 @@ def test_folding_twice_changes_nothing(text):
 def test_a_misspelling_shares_tokens_with_the_right_word():
     right, wrong, other = (set(tokens(key)) - {0} for key in ("restaurant", "restarant", "museum"))
     assert len(right & wrong) >= 6 and not right & other
+
+
+def version_1_fold(text):
+    """Stored keys were made with this, and released bundles with `version_1_tokens`."""
+    apostrophes = "['`´ʻʼ‘’′]"
+    letters = {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "ı": "i", "æ": "ae", "œ": "oe", "&": " & "}
+    letters |= {chr(code): chr(code + 0x60) for code in range(0x3041, 0x3097)}
+    plain = unicodedata.normalize("NFKD", re.sub(apostrophes, "", text)).casefold()
+    plain = re.sub("(?<=[a-zæø])[\u0300-\u036f]+", "", re.sub(apostrophes, "", plain))
+    plain = unicodedata.normalize("NFC", plain).translate(str.maketrans(letters))
+    plain = re.sub(r"[\s\x00-\x1f!\"(),\-./:;?\[\]_{|}«»–—“”、。〈-】〜・]+", " ", plain)
+    return " ".join(plain.split() or text.split())
+
+
+def version_1_tokens(key):
+    pieces = key.split()[:6] + [f" {key} "[at : at + 3] for at in range(len(key))]
+    return ([1 + zlib.crc32(piece.encode()) % 8191 for piece in pieces] + [0] * 24)[:24]
+
+
+@given(
+    st.text() | st.text(st.characters(max_codepoint=127)) | st.text("aÉ &'ﷺ㌖が\u0301", max_size=60)
+)
+def test_keys_and_tokens_are_those_that_were_stored(text):
+    assert fold(text) == version_1_fold(text)
+    assert tokens(fold(text)) == version_1_tokens(fold(text))
+
+
+def test_every_ascii_character_folds_as_it_was_stored():
+    for text in (form.format(chr(code)) for code in range(128) for form in ("{0}", "A{0}b {0}{0}")):
+        assert fold(text) == version_1_fold(text)

@@ -49,7 +49,7 @@ def test_they_stay_right_as_places_appear_move_go_and_are_renamed(seed):
 
         for name in NAMES:
             its = km[[catalogue.places[row].name == name for row in public]]
-            [[found]] = phrases.nearest_km(np.array([phrases.row(name)]), here[None])
+            [[found]] = phrases.nearest_km(np.array([[phrases.row(name)]]), here[None])
             nearest = min(its.min(), FAR_KM) if len(its) else UNKNOWN_KM
             assert abs(min(found, FAR_KM) - nearest) < 1e-3
         for prefix in ("", "s", "sol ", "bar l"):

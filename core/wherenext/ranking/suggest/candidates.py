@@ -19,9 +19,7 @@ class SuggestCandidates:
     def __init__(self, phrases: PhraseCatalogue) -> None:
         self._phrases = phrases
         self._pools: CandidateCache[tuple[Ints, Ints]] = CandidateCache(phrases)
-        self._nearby: CandidateCache[tuple[Ints, Ints]] = CandidateCache(
-            phrases, size=1024
-        )  # for a whole area
+        self._nearby: CandidateCache[tuple[Ints, Ints]] = CandidateCache(phrases, size=1024)
 
     def matching(self, prefix: str, with_typos: bool, here: Floats) -> tuple[Ints, Ints]:
         """Rows, ascending, and each one's kind of match."""
@@ -37,12 +35,10 @@ class SuggestCandidates:
             return (rows[kept], kinds[kept]) if is_enough else (rows, kinds)
 
         def best_nearby(centre: Floats) -> tuple[Ints, Ints]:
-            name = prefix, with_typos, id(area)
+            name = prefix, with_typos, id(area)  # one entry serves the whole area
             some, their_kinds = self._nearby.get(name, np.zeros(3), area, narrowed)
-            user_count, km = (
-                phrases.searcher_count[some] + phrases.visitor_count[some],
-                phrases.nearest_km(some, centre[None]),
-            )
+            user_count = phrases.searcher_count[some] + phrases.visitor_count[some]
+            km = phrases.nearest_km(some[None], centre[None])
             order = their_kinds * KIND_PENALTY - np.log(phrase_popularity(user_count, km[0]))
             kept = np.sort(order.argpartition(min(POOL_SIZE, len(some)) - 1)[:POOL_SIZE])
             return some[kept].astype(np.int32), their_kinds[kept].astype(np.int8)

@@ -2,23 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from cachetools import LRUCache
 
 from wherenext.common.arrays import Bools, Floats, Ints
-from wherenext.domain.text import TOKENS, fold, match, tidy, tokens, word_starts
+from wherenext.domain.text import TOKENS, fold, tidy, tokens
 from wherenext.domain.visibility import is_visible
 from wherenext.ranking.base import FAR_KM, Items
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.spatial_index import Area, SpatialIndex
+from wherenext.ranking.suggest.match_cache import MatchCache
 from wherenext.ranking.suggest.nearest_place import NearestPlaceIndex
 from wherenext.ranking.suggest.prefix_index import PrefixIndex
 
 UNKNOWN_KM = -1.0
-_CACHED_PREFIXES, _CACHED_TEXTS = 20_000, 200_000
+_NOWHERE = NearestPlaceIndex(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((1, 3)))
 
 
 class _Listing(NamedTuple):
@@ -32,7 +33,8 @@ class _Listing(NamedTuple):
 class PhraseCatalogue(Items):
     """Public: the names and categories of public places, and what enough users have searched for.
 
-    Users' own queries get rows too, so that models can read them, but are never public.
+    A timeline adds its users' own queries, which are not public. Serving never does: see
+    wherenext.ranking.suggest.own_phrases.
     """
 
     _columns = (*Items._columns, "searcher_count", "visitor_count", "categories", "tokens")
@@ -48,17 +50,15 @@ class PhraseCatalogue(Items):
         self.tokens = np.zeros((1, TOKENS), np.int16)
         self.names_a_place = np.zeros(1, bool)  # it is the name of a public place
         self.searched: dict[str, int] = {}  # public queries: distinct users, by spelling
-        self.banned: set[str] = set()  # folded
+        self._banned: set[int] = set()
         self._spellings: dict[int, set[str]] = defaultdict(set)
         self._listings: dict[int, _Listing] = {}
         # By phrase: the places that have it as their name, their category, or their hidden name.
         self._roles: list[dict[int, set[int]]] = [defaultdict(set) for _ in _Listing._fields]
         self._named, self._kinds, self._hidden = self._roles
         self._index = PrefixIndex()
-        self._matches: LRUCache[str, Ints] = LRUCache(_CACHED_PREFIXES)
-        self._typo_matches: LRUCache[str, Ints] = LRUCache(_CACHED_PREFIXES)
+        self._matches = MatchCache()
         self._indexes: WeakKeyDictionary[Area, NearestPlaceIndex] = WeakKeyDictionary()
-        self._rows_by_text: dict[str, int] = {}
         self._catalogue_revision = 0
 
     def row(self, text: str) -> int:
@@ -66,11 +66,7 @@ class PhraseCatalogue(Items):
         return self.rows.get(key) or (self._add_row(key) if key else 0)
 
     def rows_of(self, texts: Iterable[str]) -> list[int]:
-        """As `row`, and faster for texts that come again."""
-        known = self._rows_by_text
-        if len(known) > _CACHED_TEXTS:
-            known.clear()
-        return [known.get(text) or known.setdefault(text, self.row(text)) for text in texts]
+        return list(map(cache(self.row), texts))
 
     def set_searcher_count(self, text: str, user_count: int) -> None:
         """`text` is a folded query or an exact spelling."""
@@ -85,9 +81,8 @@ class PhraseCatalogue(Items):
 
     def set_banned(self, text: str, is_banned: bool) -> None:
         """A banned phrase is suggested to no one, whoever typed it and whatever it names."""
-        key = fold(text)
-        (self.banned.add if is_banned else self.banned.discard)(key)
-        if row := self.rows.get(key):
+        if row := self.row(text):
+            (self._banned.add if is_banned else self._banned.discard)(row)
             self._recompute(row)
 
     def follow_catalogue(self) -> None:
@@ -108,28 +103,30 @@ class PhraseCatalogue(Items):
 
     def matches(self, prefix: str, with_typos: bool) -> Ints:
         """Two lines: the public rows that match, ascending, and each one's kind of match."""
-        cache = self._typo_matches if with_typos else self._matches
-        if (found := cache.get(prefix)) is None:
+        if (found := self._matches.get(prefix, with_typos)) is None:
             kinds = self._index.find(prefix, with_typos)
-            found = np.array([list(kinds), list(kinds.values())], np.int64)
+            found = np.array([list(kinds), list(kinds.values())], np.int32)
             found = found[:, found[0].argsort()]
-            found = cache[prefix] = found[:, self.public[found[0]]].copy()
+            found = found[:, self.public[found[0]]].copy()
+            self._matches.put(prefix, with_typos, found)
         return found
 
     def nearest_km(self, rows: Ints, points: Floats) -> Floats:
-        """From each point (m, 3) to the nearest place of each name: (m, rows).
+        """From each point (..., B, 3) to the nearest place of each name (G, R): (..., B, R).
 
         UNKNOWN_KM without such a place, or from the Earth's centre. Past FAR_KM it is not exact.
         """
-        km = np.full((len(points), len(rows)), UNKNOWN_KM)
+        flat = points.reshape(-1, 3)
+        km = np.full((len(flat), rows.shape[1]), UNKNOWN_KM)
         by_area = defaultdict(list)
-        for index, point in enumerate(points):
-            if point[0] or point[2]:
-                by_area[self.spatial_index.around(point)].append(index)
+        for index in np.nonzero(flat.any(1))[0].tolist():
+            by_area[self.spatial_index.around(flat[index])].append(index)
         for area, indices in by_area.items():
-            otherwise = np.where(self.names_a_place[rows], FAR_KM, UNKNOWN_KM)
-            km[indices] = self._index_of(area).nearest_km(rows, points[indices], otherwise)
-        return km
+            at = np.array(indices)
+            names = rows if len(rows) == 1 else rows[at % len(rows)]
+            otherwise = np.where(self.names_a_place[names], FAR_KM, UNKNOWN_KM)
+            km[at] = self._index_of(area).nearest_km(names, flat[at], otherwise)
+        return km.reshape(*points.shape[:-1], -1)
 
     def are_nearby(self, rows: Ints, point: Floats) -> Bools:
         """Names of places in the point's area, and phrases that name no place."""
@@ -161,7 +158,7 @@ class PhraseCatalogue(Items):
     def _add_row(self, name: str) -> int:
         row = super()._add_row(name)
         self.keys.append(name)
-        self.tokens[row], self.shown[row] = tokens(name), name not in self.banned
+        self.tokens[row], self.shown[row] = tokens(name), True
         self._touch(row)
         return row
 
@@ -187,29 +184,18 @@ class PhraseCatalogue(Items):
         # A hidden place's name is hidden too, unless something public bears the same name.
         is_listed = bool(named or is_category)
         is_hidden = bool(self._hidden.get(row)) and not is_listed
-        is_banned, searchers = self.keys[row] in self.banned, int(self.searcher_count[row])
+        is_banned, searchers = row in self._banned, int(self.searcher_count[row])
         self.shown[row] = is_visible(searchers, is_hidden=is_hidden or is_banned, is_own=True)
         public = not is_banned and (is_listed or is_visible(searchers, is_hidden=is_hidden))
         if public != self.public[row]:
             self.public[row] = public
             self._index.add(self.keys[row], row)
-            self._revise_matches(row)
+            self._matches.revise(self.keys[row], row, public)
         self._touch(row)
 
-    def _revise_matches(self, row: int) -> None:
-        """Updates the cached matches: finding a short prefix again would scan many phrases."""
-        self._typo_matches.clear()
-        starts = word_starts(self.keys[row]) if self._matches else ()
-        for prefix in {start[:end] for start in starts for end in range(len(start) + 1)}:
-            if (cached := self._matches.get(prefix)) is not None:
-                at, entry = cached[0].searchsorted(row), (row, match(self.keys[row], prefix, False))
-                self._matches[prefix] = (
-                    np.insert(cached, at, entry, 1)
-                    if self.public[row]
-                    else np.delete(cached, at, 1)
-                )
-
     def _index_of(self, area: Area) -> NearestPlaceIndex:
+        if not len(area.rows):  # most of the Earth, which must not take an index for each area
+            return _NOWHERE
         if area not in self._indexes:
             listed = (self._listings.get(place, _Listing()).name for place in area.rows.tolist())
             names = np.fromiter(listed, np.int64, len(area.rows))

@@ -13,8 +13,10 @@ import numpy as np
 from wherenext.common import clock, geo
 from wherenext.common.arrays import Array, Floats, Ints
 from wherenext.domain import query_location
+from wherenext.domain.text import TOKENS
 from wherenext.ranking.history import HistoryBatch
 from wherenext.ranking.suggest.catalogue import UNKNOWN_KM, PhraseCatalogue
+from wherenext.ranking.suggest.own_phrases import OwnPhrase, catalogue_rows
 from wherenext.ranking.suggest.request import SuggestInput
 from wherenext.ranking.vocabulary import Vocabulary
 
@@ -79,6 +81,18 @@ def phrase_features(
     )
 
 
+def private_features(vocabulary: Vocabulary, own: Sequence[OwnPhrase]) -> PhraseFeatures[Array]:
+    """What `phrase_features` would give, if these had rows."""
+    tokens = np.frombuffer(b"".join([phrase.tokens for phrase in own]), np.int16)
+    return PhraseFeatures(
+        phrase=np.array([vocabulary.number("phrases", phrase.key) for phrase in own], np.int64),
+        category=np.zeros(len(own), np.int64),
+        tokens=tokens.reshape(-1, TOKENS).astype(np.int64),
+        searchers=np.zeros(len(own), np.float32),
+        visitors=np.zeros(len(own), np.float32),
+    )
+
+
 def build_suggest_context(
     requests: Sequence[SuggestInput], phrases: PhraseCatalogue
 ) -> SuggestContext[Array]:
@@ -89,8 +103,9 @@ def build_suggest_context(
     degrees = packed["position"]
     is_located = ~np.isnan(degrees[..., 0])
     latest = np.arange(count), is_located.argmax(1)  # the request's own position, if it has one
-    points = geo.points(degrees)
-    here = np.nan_to_num(points[latest])
+    points = geo.points(np.concatenate([degrees, packed["destination"][:, :1]], 1))
+    ends = np.array([points[latest], points[:, -1]])
+    here, destination = np.where(np.isnan(ends), 0.0, ends)
 
     # One zone serves the whole window. With no position at all, hours are UTC.
     local = phrases.catalogue.time_zones
@@ -99,16 +114,16 @@ def build_suggest_context(
         for north, east in degrees[latest].tolist()
     ]
     hours = local.hour_of_week(np.array(zones)[:, None], stacked.times)
-    visit_km = np.where(is_located[:, 1:], geo.chord_km(points[:, 1:], here[:, None]), UNKNOWN_KM)
+    visit_km = np.where(is_located[:, 1:], geo.chord_km(points[:, 1:-1], here[:, None]), UNKNOWN_KM)
     return SuggestContext(
         **stacked.inputs(hours),
         timed=np.ones(count, np.float32),
         here=here,
-        destination=np.nan_to_num(geo.points(packed["destination"][:, 0])),
+        destination=destination,
         mode=packed["mode"][:, 0].astype(np.int64),
         sessions=_sessions(stacked.times[:, 1:]),
         visit_km=visit_km.astype(np.float32),
-        own_category=phrases.categories[stacked.own_rows],
+        own_category=phrases.categories[catalogue_rows(stacked.own_rows)],
     )
 
 
@@ -116,17 +131,14 @@ def choice_distances(
     phrases: PhraseCatalogue, context: SuggestContext[Array], rows: Ints
 ) -> tuple[Floats, Floats]:
     """`choice_km` and `choice_destination_km`, for candidate rows (G, C)."""
-    points = np.stack([context.here, context.destination], 1)  # (B, 2, 3)
-    if len(rows) == len(points):
-        lines = zip(np.hstack([context.own_row, rows]), points, strict=True)
-        km = np.stack([phrases.nearest_km(*line) for line in lines])
+    points = np.array([context.here, context.destination])  # (2, B, 3)
+    own_rows = catalogue_rows(context.own_row)
+    if len(rows) == len(own_rows):
+        km = phrases.nearest_km(np.concatenate([own_rows, rows], 1), points)
     else:
-        own = np.stack(
-            [phrases.nearest_km(*line) for line in zip(context.own_row, points, strict=True)]
-        )
-        shared = phrases.nearest_km(rows[0], points.reshape(-1, 3)).reshape(len(points), 2, -1)
-        km = np.concatenate([own, shared], 2)
-    return km[:, 0].astype(np.float32), km[:, 1].astype(np.float32)
+        shared = phrases.nearest_km(rows, points)
+        km = np.concatenate([phrases.nearest_km(own_rows, points), shared], 2)
+    return km[0].astype(np.float32), km[1].astype(np.float32)
 
 
 def _sessions(times: Ints) -> Ints:

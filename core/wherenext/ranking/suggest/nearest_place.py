@@ -27,12 +27,16 @@ class NearestPlaceIndex:
         )
 
     def nearest_km(self, rows: Ints, points: Floats, otherwise: Floats) -> Floats:
-        """From each point (m, 3) to the nearest place of each name: (m, rows)."""
+        """From each point (B, 3) to the nearest place of each name (G, R): (B, R)."""
         found = self._names.searchsorted(rows)
         found[self._names[found] != rows] = -1
         counts = self._counts[found]
-        ends = counts.cumsum()
+        ends = counts.cumsum(1)
         starts = ends - counts
-        entries = np.repeat(self._firsts[found] - starts, counts) + np.arange(ends[-1])
-        products = np.maximum.reduceat(points @ self._points.take(entries, axis=0).T, starts, 1)
-        return np.where(found < 0, otherwise, geo.chord_of_product(products))
+        offsets = self._firsts[found] - starts
+        products = []
+        for line, some in enumerate(points.reshape(len(rows), -1, 3)):
+            entries = offsets[line].repeat(counts[line]) + np.arange(ends[line, -1])
+            each = some @ self._points.take(entries, axis=0).T
+            products.append(np.maximum.reduceat(each, starts[line], 1))
+        return np.where(found < 0, otherwise, geo.chord_of_product(np.concatenate(products)))

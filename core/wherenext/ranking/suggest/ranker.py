@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from wherenext.common.arrays import Array, Floats, Ints
-from wherenext.domain.text import NO_MATCH, TYPO_FROM, match_each
+from wherenext.common.arrays import Array, Bools, Floats, Ints
+from wherenext.domain.text import NO_MATCH, TYPO_LENGTHS, match_each
 from wherenext.ranking.base import (
     Network,
     Ranking,
@@ -25,18 +25,17 @@ from wherenext.ranking.suggest.inputs import (
     build_suggest_context,
     choice_distances,
     phrase_features,
+    private_features,
 )
+from wherenext.ranking.suggest.own_phrases import FIRST_PRIVATE_ROW, catalogue_rows
 from wherenext.ranking.suggest.request import SuggestInput
 from wherenext.ranking.vocabulary import Vocabulary
 
 
 class SuggestRanker:
     def __init__(self, network: Network, vocabulary: Vocabulary, phrases: PhraseCatalogue) -> None:
-        self._network, self._phrases, self._candidates = (
-            network,
-            phrases,
-            SuggestCandidates(phrases),
-        )
+        self._network, self._vocabulary, self._phrases = network, vocabulary, phrases
+        self._candidates = SuggestCandidates(phrases)
         self._vectors = Vectors(network, phrases, partial(phrase_features, phrases, vocabulary))
 
     def rank(self, requests: Sequence[SuggestInput]) -> Ranking:
@@ -56,25 +55,43 @@ class SuggestRanker:
             line[: len(own_kinds)] = own_kinds
 
         km, destination_km = choice_distances(phrases, context, candidates)
+        own_rows = catalogue_rows(context.own_row)
+        is_private = own_rows != context.own_row
+        allowed = allowed_choices(phrases, own_rows, candidates)
+        allowed[:, :own] |= is_private
+        own_vector = self._vectors.current().take(own_rows, axis=0)
+        if is_private.any():
+            own_vector[is_private] = self._encode_private(requests, context.own_row, is_private)
         choices = SuggestChoices(
+            own_vector=own_vector,
             **self.gathered(context, candidates),
             choice_km=km,
             choice_destination_km=destination_km,
             choice_penalty=kinds * KIND_PENALTY,
-            allowed=allowed_choices(phrases, context.own_row, candidates) & (kinds != NO_MATCH),
+            allowed=allowed & (kinds != NO_MATCH),
         )
         return context, choices, candidates
 
     def gathered(self, context: SuggestContext[Array], rows: Ints) -> dict[str, Any]:
-        return self._vectors.of_choices(context.own_row, rows)
+        """The inputs that stay on the network's device."""
+        return {"candidate_vector": self._vectors.take(rows)}
+
+    def _encode_private(
+        self, requests: Sequence[SuggestInput], rows: Ints, chosen: Bools
+    ) -> Floats:
+        """These vectors are made for one batch, and kept nowhere."""
+        wanted = zip(chosen.nonzero()[0].tolist(), rows[chosen].tolist(), strict=True)
+        private = [requests[line].own[row] for line, row in wanted]
+        return self._network.encode(private_features(self._vocabulary, private))
 
     def _matches(self, request: SuggestInput, here: Floats) -> tuple[Ints, Ints, list[int]]:
         """Public rows and their kinds of match, then the kind for each of the user's own."""
         phrases, prefix = self._phrases, request.prefix
         rows, kinds = self._candidates.matching(prefix, False, here)
         # Typos come last, so they matter only to a list that is not yet full.
-        with_typos = len(rows) < request.limit and len(prefix.rstrip()) >= TYPO_FROM
+        with_typos = len(rows) < request.limit and len(prefix.rstrip()) in TYPO_LENGTHS
         if with_typos:
             rows, kinds = self._candidates.matching(prefix, True, here)
-        own = list(map(phrases.keys.__getitem__, request.history.rows.tolist()))
-        return rows, kinds, match_each(own, prefix, with_typos)
+        keys, own = phrases.keys, request.history.rows.tolist()
+        own_keys = [keys[row] if row < FIRST_PRIVATE_ROW else request.own[row].key for row in own]
+        return rows, kinds, match_each(own_keys, prefix, with_typos)

@@ -1,14 +1,9 @@
 """What is asked of a Suggest model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from wherenext.domain.unverified import MARK
 from wherenext.ranking.history import History
-
-
-def query_text(subject: str) -> str:
-    """To its author, a query is the same whether or not a backend vouched for it."""
-    return subject.removeprefix(MARK)
+from wherenext.ranking.suggest.own_phrases import OwnPhrase
 
 
 @dataclass(slots=True)
@@ -18,3 +13,5 @@ class SuggestInput:
     locations: bytes  # the request's, then each event's, as query_location packs them
     prefix: str = ""  # folded
     limit: int = 10
+    # By row. It must have those of the history that the catalogue lacks.
+    own: dict[int, OwnPhrase] = field(default_factory=dict)

@@ -9,6 +9,7 @@ import torch
 from wherenext.common.arrays import Floats, Ints
 from wherenext.datasets.dataset import Dataset
 from wherenext.domain.kinds import TaskName
+from wherenext.domain.unverified import unmarked
 from wherenext.models.data.timeline import Split
 from wherenext.models.networks.base import Model
 from wherenext.models.suggest import baselines
@@ -23,7 +24,6 @@ from wherenext.ranking.suggest.inputs import (
     phrase_features,
 )
 from wherenext.ranking.suggest.ranker import SuggestRanker
-from wherenext.ranking.suggest.request import query_text
 from wherenext.ranking.vocabulary import Vocabulary
 
 _BATCH = 64
@@ -104,7 +104,7 @@ class SuggestTask:
     def _keystrokes_saved(self, labels: Ints, ranks: Ints) -> Floats:
         """The share left untyped by picking a query, with one key, once it is in the top 10."""
         events = self.timeline.events
-        lengths = np.array([len(query_text(events[label].subject)) for label in labels])
+        lengths = np.array([len(unmarked(events[label].subject)) for label in labels])
         is_listed = ranks <= DEPTH
         saved: Floats = np.maximum(1 - (is_listed.argmax(0) + 1) / lengths, 0) * is_listed.any(0)
         return saved

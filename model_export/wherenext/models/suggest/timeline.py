@@ -4,13 +4,14 @@ import numpy as np
 
 from wherenext.datasets.dataset import Dataset
 from wherenext.domain.text import fold_prefix
+from wherenext.domain.unverified import unmarked
 from wherenext.domain.visibility import is_visible
 from wherenext.errors import InvalidInput
 from wherenext.models.data.check_ins import first_times, usable_check_ins
 from wherenext.models.data.histories import HistoryIndex
 from wherenext.models.data.timeline import TRAIN, Split, Timeline
 from wherenext.ranking.suggest.catalogue import PhraseCatalogue
-from wherenext.ranking.suggest.request import SuggestInput, query_text
+from wherenext.ranking.suggest.request import SuggestInput
 from wherenext.ranking.vocabulary import Vocabulary
 
 
@@ -25,8 +26,8 @@ class QueryTimeline(Timeline):
             phrases.set_banned(text, True)
         phrases.follow_catalogue()
         self.rows = np.zeros(len(self.events), np.int64)
-        for index in self.parts.argsort(stable=True).tolist():  # later parts must not shift rows
-            self.rows[index] = phrases.row(query_text(self.events[index].subject))
+        order = self.parts.argsort(stable=True)  # later parts must not shift rows
+        self.rows[order] = phrases.rows_of(unmarked(self.events[i].subject) for i in order.tolist())
         self.first_ever = self.first_by_user(self.rows)
         self._first_verified = self.first_verified(self.rows)
         self.history = HistoryIndex(self, self.rows).before
@@ -82,5 +83,5 @@ class QueryTimeline(Timeline):
         history, event = self.history(label), self.events[label]
         recent = self.events[label - len(history.times) : label + 1]
         locations = b"".join([past.location for past in reversed(recent)])
-        prefix = fold_prefix(query_text(event.subject)[:typed])
+        prefix = fold_prefix(unmarked(event.subject)[:typed])
         return SuggestInput(history, event.time, locations, prefix)

@@ -1,0 +1,143 @@
+"""The CPU time of the costliest valid calls that one user's token can make.
+
+It needs no Kafka or Valkey: each call is parsed, checked, ranked and answered in this process.
+"""
+
+import gc
+import random
+import time
+from pathlib import Path
+from statistics import median
+
+import typer
+
+from benchmarks import world
+from benchmarks.world_questions import catalogue_of
+from wherenext.common import clock
+from wherenext.common.console import print_table
+from wherenext.datasets.folder import read_folder
+from wherenext.domain.text import TYPO_LENGTHS, fold
+from wherenext.domain.validation import MAX_ID_LENGTH, MAX_TEXT_LENGTH
+from wherenext.domain.window import WINDOW_SIZE, Event, Window, parse_window
+from wherenext.ranking.onnx import OnnxNetwork
+from wherenext.registry.model_store import ModelStore
+from wherenext.scoring.pipeline import Call
+from wherenext.scoring.recommend import RecommendAdapter
+from wherenext.scoring.requests import MAX_FILTER_CHARACTERS, MAX_FILTER_ENTRIES, check_request
+from wherenext.scoring.suggest import SuggestAdapter
+from wherenext.v1.recommender_pb2 import RecommendRequest, SuggestRequest
+from wherenext.v1.resources_pb2 import Location, Place, Query
+
+_CALLS = 40  # of each kind, and each with text and a location that no earlier one had
+_LONGEST = MAX_TEXT_LENGTH - 8  # leaves room for a number
+_FILLERS = {
+    "ASCII": "a ",
+    "&, which folds to 2 characters": "&",
+    "Chinese": "寿",
+    "㌖, which folds to 6": "㌖",
+    "U+FDFA, which folds to 18": "\ufdfa",
+    "combining marks out of order": "\u0344" * 124 + "\u0f73" * 124,
+}
+
+
+def main(data: Path, models: Path, places: int = 0):
+    dataset, store = read_folder(data), ModelStore(models)
+    catalogue = catalogue_of(dataset, max(world.copy_count(dataset, places), 1))
+    for filler in _FILLERS.values():
+        for number in range(20):
+            name, location = f"{_long(filler)} {number}", dataset.places[0].location
+            catalogue.put(Place(place_id=name, name=name, location=location, private=False), 0)
+    suggest, recommend = (
+        _answerer(adapter(catalogue), store) for adapter in (SuggestAdapter, RecommendAdapter)
+    )
+    visits = Window().merged(max(dataset.check_ins.values(), key=len)).encode()
+    gc.freeze()  # as the scoring service does
+    rows = [
+        *(_timed(f"Suggest: {name}", suggest, calls) for name, calls in _searches()),
+        *(_timed(f"Recommend: {name}", recommend, calls) for name, calls in _filters(visits)),
+    ]
+    title = f"CPU ms of one call ({dataset.name}, {len(catalogue.rows):,} places)"
+    print_table(("Call", "Median", "Most"), rows, title)
+
+
+def _answerer(adapter, store):
+    bundle = store.open(adapter.kind.task, store.deployment(adapter.kind.task).live)
+    ranker = adapter.ranker(OnnxNetwork(bundle.graphs), bundle.vocabulary)
+
+    def answer(stored_window, sent):
+        request, window = adapter.request_type.FromString(sent), parse_window(stored_window)
+        check_request(request)
+        adapter.refresh()
+        call = Call(0, b"", window, adapter.input_of(request, window, clock.now()))
+        return adapter.respond([call], ranker.rank([call.input]))
+
+    answer(None, adapter.request_type(user_id="warm-up").SerializeToString())
+    return answer
+
+
+def _timed(name, answer, calls):
+    ms = []
+    for window, request in calls:
+        request.user_id, request.limit = "ada", 100
+        sent, started = request.SerializeToString(), time.thread_time()
+        answer(window, sent)
+        ms.append((time.thread_time() - started) * 1000)
+    return name, f"{median(ms):.1f}", f"{max(ms):.1f}"
+
+
+def _searches():
+    chance = random.Random(0)
+
+    def calls(filler, prefix_of, is_anywhere=False):
+        for number in range(_CALLS):
+            texts = (f"{_long(filler)}{chance.randrange(10**8)}" for _ in range(WINDOW_SIZE))
+            events = [
+                Event.of_query(Query(text=text, event_time=clock.timestamp(age + 1)), 0)
+                for age, text in enumerate(texts)
+            ]
+            location = _anywhere(chance) if is_anywhere else None
+            request = SuggestRequest(prefix=prefix_of(_long(filler), number), location=location)
+            yield Window().merged(events).encode(), request
+
+    for name, filler in _FILLERS.items():
+        yield f"{name}; the longest prefix", calls(filler, lambda text, n: text[: -n - 1])
+        yield f"{name}; a typo", calls(filler, _with_a_typo)
+    yield "anywhere on Earth, in new time zones", calls("a ", lambda text, n: "", is_anywhere=True)
+
+
+def _with_a_typo(text, number):
+    """From a few characters to the most in which a typo is forgiven."""
+    typed = fold(text)[: TYPO_LENGTHS[-1 - number * len(TYPO_LENGTHS) // _CALLS]]
+    return typed[:-2] + "x" + typed[-1]
+
+
+def _filters(window):
+    chance = random.Random(1)
+
+    def calls(**fields):
+        return (
+            (window, RecommendRequest(location=_anywhere(chance), **fields)) for _ in range(_CALLS)
+        )
+
+    category = "ΐ " * (MAX_FILTER_CHARACTERS["categories"] // MAX_FILTER_ENTRIES // 2)
+    yield "anywhere on Earth, in new time zones", calls()
+    yield (
+        "the largest filters",
+        calls(
+            categories=[category] * MAX_FILTER_ENTRIES,
+            exclude_place_ids=["\U0001d160" * MAX_ID_LENGTH] * MAX_FILTER_ENTRIES,
+        ),
+    )
+    yield "a radius that holds the Earth", calls(radius_meters=3e7)
+
+
+def _long(filler):
+    return (filler * _LONGEST)[:_LONGEST]
+
+
+def _anywhere(chance):
+    return Location(latitude=chance.uniform(-60, 70), longitude=chance.uniform(-180, 180))
+
+
+if __name__ == "__main__":
+    typer.run(main)
