@@ -103,6 +103,8 @@ def _searches():
         yield f"{name}; the longest prefix", calls(filler, lambda text, n: text[: -n - 1])
         yield f"{name}; a typo", calls(filler, _with_a_typo)
     yield "anywhere on Earth, in new time zones", calls("a ", lambda text, n: "", is_anywhere=True)
+    yield "one letter, anywhere", calls("a ", lambda text, n: "scbmp"[n % 5], is_anywhere=True)
+    yield "a common word with a typo", calls("a ", lambda text, n: chr(0x3B1 + n) + "park")
 
 
 def _with_a_typo(text, number):

@@ -38,6 +38,7 @@ class SuggestAdapter(TaskAdapter[SuggestRequest, SuggestInput, SuggestResponse])
         self._phrases.follow_catalogue()
 
     def ranker(self, network: Network, vocabulary: Vocabulary) -> SuggestRanker:
+        self._phrases.warm_up()
         return SuggestRanker(network, vocabulary, self._phrases)
 
     def input_of(self, request: SuggestRequest, window: StoredWindow, now: int) -> SuggestInput:

@@ -12,6 +12,7 @@ from wherenext.domain.unverified import MARK
 from wherenext.domain.visibility import MIN_USERS_TO_GO_PUBLIC
 from wherenext.domain.window import WINDOW_SIZE, Event, Window, parse_window
 from wherenext.ranking.suggest import match_cache, own_phrases
+from wherenext.ranking.suggest.prefix_index import PrefixIndex
 from wherenext.v1.recommender_pb2 import SuggestRequest
 
 STRANGER = window_of()
@@ -116,3 +117,9 @@ def test_the_matches_of_a_common_prefix_follow_the_catalogue():
     box.adapter.set_banned("Bar 7", True)
     found = box.suggest(STRANGER, "ba", limit=100)
     assert len(found) == 70 and found[-1] == "Wine Bar" and "Bar 7" not in found
+
+
+def test_no_request_scans_the_catalogue_for_a_common_first_letter(monkeypatch):
+    box = SearchBox(*(f"Bar {n}" for n in range(70)))
+    monkeypatch.delattr(PrefixIndex, "find")
+    assert len(box.suggest(STRANGER, "b", limit=100)) == 70

@@ -111,6 +111,12 @@ class PhraseCatalogue(Items):
             self._matches.put(prefix, with_typos, found)
         return found
 
+    def warm_up(self) -> None:
+        """Finds the matches of each first letter, which in a large catalogue take the longest."""
+        self.follow_catalogue()
+        for letter in {key[:1] for key in self.keys}:
+            self.matches(letter, with_typos=False)
+
     def nearest_km(self, rows: Ints, points: Floats) -> Floats:
         """From each point (..., B, 3) to the nearest place of each name (G, R): (..., B, R).
 
