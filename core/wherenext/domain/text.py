@@ -7,6 +7,8 @@ from itertools import compress, repeat
 
 import numpy as np
 
+from wherenext.common.arrays import Array
+
 START, LATER_WORD, TYPO, NO_MATCH = range(4)  # kinds of match, best first
 TYPO_LENGTHS = range(4, 65)  # of the prefixes in which a typo is forgiven
 TOKENS, TOKEN_BUCKETS = 24, 8192
@@ -118,11 +120,14 @@ def _have_one_typo(keys: list[str], prefix: str) -> list[bool]:
 
 def _positions(text: str, characters: str) -> list[int]:
     """Where unspaced scripts are, and then each of the characters. Bit n stands for `text[n]`."""
-    codes = np.frombuffer((characters + text).encode("utf-32-le"), "<u4")
-    wanted, codes = codes[: len(characters), None], codes[len(characters) :]
-    is_unspaced = _UNSPACED_BOUNDS.searchsorted(codes, "right") % 2 == 1
-    lines = np.packbits(is_unspaced, 0, "little"), *np.packbits(wanted == codes, 1, "little")
-    return [int.from_bytes(line, "little") for line in lines]
+    codes = np.frombuffer(text.encode("utf-32-le"), "<u4")
+    unspaced = 0 if text.isascii() else _bits(_UNSPACED_BOUNDS.searchsorted(codes, "right") & 1)
+    found = {each: _bits(codes == ord(each)) for each in set(characters) if each in text}
+    return [unspaced, *(found.get(each, 0) for each in characters)]
+
+
+def _bits(is_set: Array) -> int:
+    return int.from_bytes(np.packbits(is_set, bitorder="little"), "little")
 
 
 def tokens(key: str) -> list[int]:
