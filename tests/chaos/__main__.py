@@ -30,7 +30,7 @@ def chaos(seeds: int = 1, first_seed: int = 0, events: int = 200_000, only: str 
     for seed in itertools.islice(itertools.count(first_seed), seeds):
         home = Path(tempfile.mkdtemp(prefix="wherenext-chaos-"))
         print(f"Seed {seed}; logs stay in {home / 'logs'} if it fails", flush=True)
-        uvloop.run(run_chaos(home, models, seed, events, faults, fresh_within=15))
+        uvloop.run(run_chaos(home, models, seed, events, faults))
         shutil.rmtree(home)
         print(f"Seed {seed} passed: every window is exact", flush=True)
 

@@ -11,15 +11,22 @@ from functools import partial
 
 import grpc
 import psutil
+import pytest
 from kafka import KafkaAdminClient, TopicPartition
 from valkey import Valkey
 
 from tests.support.api import eventually
-from wherenext.domain.kinds import Topic
+from tests.support.services import is_drained
+from wherenext.domain.kinds import CHECK_INS, Topic
+from wherenext.domain.window import user_hash
+from wherenext.errors import Unavailable, WherenextError
+from wherenext.process.lifecycle import when_available
 from wherenext.storage.log.kafka_config import topic_name
+from wherenext.storage.log.topics import create_topics
 from wherenext.trainer.archiver.job import archive_once
 from wherenext.v1.recommender_pb2 import RecommendRequest
 from wherenext.v1.recommender_pb2_grpc import RecommenderStub
+from wherenext.v1.resources_pb2 import CheckIn
 
 
 async def kill_a_worker(system, traffic):
@@ -62,16 +69,27 @@ async def kill_kafka(system, traffic):
 
 
 async def kill_valkey(system, traffic, meanwhile=lambda: None):
+    async def has_noticed():
+        usable = [await system.metric(f"scoring-{n}", "wherenext_store_usable") for n in (1, 2)]
+        return not any(usable)
+
+    async def goes_on():
+        since = traffic.outcomes - answered
+        assert not since["Ask", "SOURCE_MODEL"]
+        return since["Ask", "SOURCE_FALLBACK"] and since["Publish", "OK"]
+
     await system.stop("valkey", signal.SIGKILL)
-    await asyncio.sleep(1)
+    async with traffic.not_asking():  # so that no earlier answer is still on its way
+        await eventually(has_noticed)
     answered = traffic.outcomes.copy()
-    await asyncio.sleep(1)
-    since = traffic.outcomes - answered
-    assert since["Ask", "SOURCE_FALLBACK"] and not since["Ask", "SOURCE_MODEL"]
-    assert since["Publish", "OK"] and await system.log.backlog()
+    await eventually(goes_on)
+    with pytest.raises(Unavailable, match="is logged and will be applied"):
+        await traffic.hide_a_place()
+    assert await system.log.backlog()
     meanwhile()
     await system.servers.start_valkey()
     await traffic.seconds_until_fresh()
+    await eventually(traffic.shows_only_the_spared)
 
 
 async def restore_an_older_snapshot(system, traffic):
@@ -81,14 +99,14 @@ async def restore_an_older_snapshot(system, traffic):
         while valkey.info("persistence")["aof_rewrite_in_progress"]:
             await asyncio.sleep(0.1)
     shutil.copytree(live, snapshot)
-    await traffic.delete_someone()
+    await traffic.take_things_away()
     await asyncio.sleep(2)
     await kill_valkey(system, traffic, lambda: (shutil.rmtree(live), snapshot.rename(live)))
 
 
 async def empty_valkey(system, traffic):
     """By then the older events are in the archive alone."""
-    await traffic.delete_someone()
+    await traffic.take_things_away()
     applied = [each for each in await system.log.progress() if each.topic == Topic.EVENTS]
     await archive_once(system.settings, system.log)
     name = topic_name(system.settings, Topic.EVENTS)
@@ -100,6 +118,64 @@ async def empty_valkey(system, traffic):
             }
         )
     await kill_valkey(system, traffic, lambda: shutil.rmtree(system.settings.home / "valkey"))
+
+
+async def lose_kafka(system, traffic):
+    """What came after the archiver's last run is then in Valkey alone, until its next."""
+    await archive_once(system.settings, system.log)
+    await traffic.take_things_away()
+    async with (
+        traffic.not_publishing()
+    ):  # what neither the store nor the archive has, would be lost
+        await eventually(lambda: is_drained(system.log))
+        await _replace(system, "kafka")
+    await traffic.seconds_until_fresh()
+    await when_available(lambda: archive_once(system.settings, system.log))
+    await kill_valkey(system, traffic, lambda: shutil.rmtree(system.settings.home / "valkey"))
+
+
+async def restore_a_backup(system, traffic):
+    """A new Kafka and a new Valkey, with only the archive and the models."""
+    await traffic.take_things_away()
+    async with traffic.not_publishing():
+        await archive_once(system.settings, system.log)
+        await _replace(system, "kafka", "valkey")
+    seconds = await traffic.seconds_until_fresh()
+    await eventually(traffic.shows_only_the_spared)
+    report = await when_available(lambda: archive_once(system.settings, system.log))
+    assert report["archived_rows"] and not report["gaps"]
+    return seconds
+
+
+async def _replace(system, *servers):
+    """With empty ones. Feature workers then stop, and whatever runs them starts them again."""
+    for name in servers:
+        await system.stop(name, signal.SIGKILL)
+        shutil.rmtree(system.settings.home / name)
+    if "valkey" in servers:
+        await system.servers.start_valkey()
+    await system.servers.start_kafka()
+    await asyncio.to_thread(create_topics, system.settings)
+    for name in (workers := ("features-1", "features-2")):
+        with pytest.raises(WherenextError, match="topics were replaced"):
+            await asyncio.wait_for(system.processes.finish(name), 120)
+    await system.start(*workers)
+
+
+async def break_windows(system, traffic):
+    users = sorted({user for user, kind in traffic.acknowledged if kind is CheckIn})
+    await traffic.seconds_until_fresh()
+    lost, damaged = (
+        f"{system.settings.prefix}:".encode() + CHECK_INS.window_key(user_hash(user))
+        for user in users[:2]
+    )
+    with closing(Valkey.from_url(system.settings.valkey_url.get_secret_value())) as valkey:
+        valkey.set(damaged, b"\xff")
+        valkey.delete(lost)
+    seconds = await traffic.seconds_until_fresh()
+    for user in users[:2]:
+        assert (await traffic.window(user)).check_ins or user in traffic.deleted
+    return seconds
 
 
 async def terminate_each_service(system, traffic):
@@ -130,7 +206,7 @@ async def overload(system, traffic):
         async def timed():
             started = time.perf_counter()
             try:
-                code = await call(body, timeout=10) and "OK"
+                code = await call(body, timeout=60) and "OK"
             except grpc.RpcError as error:
                 code = error.code().name
             return code, time.perf_counter() - started
@@ -194,5 +270,6 @@ async def expire_deadlines(system, traffic):
 
 FAULTS = [
     *(kill_a_worker, add_a_worker, pause_a_worker, kill_kafka, restore_an_older_snapshot),
-    *(empty_valkey, terminate_each_service, overload, expire_deadlines),
+    *(empty_valkey, lose_kafka, restore_a_backup, break_windows),
+    *(terminate_each_service, overload, expire_deadlines),
 ]

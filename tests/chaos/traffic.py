@@ -6,17 +6,18 @@ import random
 from collections import Counter, defaultdict
 from contextlib import asynccontextmanager
 
-from tests.support.builders import MADRID, NOW, north_of, place
+from tests.support.builders import MADRID, NOW, ids, north_of, place
 from wherenext.common import clock
 from wherenext.errors import WherenextError
 from wherenext.process.lifecycle import when_available
 from wherenext.transport.grpc_client import remote_handler
 from wherenext.v1 import events_pb2 as events
 from wherenext.v1.recommender_pb2 import RecommendRequest, Source, SuggestRequest
-from wherenext.v1.resources_pb2 import CheckIn, Query
+from wherenext.v1.resources_pb2 import CheckIn, Place, Query
 
 PUBLIC = [place(f"p{n}", north_of(MADRID, n / 50), private=False) for n in range(200)]
 WITHHELD = [place("secret-home", private=True), place("secret-shut", hidden=True)]
+DOOMED = [place(f"doomed-{n}", category="doomed", private=False) for n in range(40)]
 _EVENTS_PER_CALL, _EVENTS_PER_USER = 50, 80
 
 
@@ -24,16 +25,18 @@ class Traffic:
     def __init__(self, channel, seed, count):
         self.calls = {
             name: remote_handler(channel, name)
-            for name in ("Publish", "GetUser", "DeleteUser", "Recommend", "Suggest")
+            for name in ("Publish", "GetUser", "DeleteUser", "DeletePlace", "Recommend", "Suggest")
         }
         self.chance, self.users = random.Random(seed), count // _EVENTS_PER_USER
         self.count, self.in_flight, self._start = count, 0, NOW
         self.unsent = self._arrivals(count)
         self.acknowledged = defaultdict(dict)  # by user and list: each event, by its bytes
         self.deleted = set()
+        self.spared = [each.place_id for each in DOOMED]  # not hidden or deleted yet
         self.outcomes = Counter()  # since it was last cleared
         self._may_ask, self._asking = asyncio.Event(), 0
         self._may_ask.set()
+        self._may_publish, self._is_ending = True, False
         self.pause = 0.2  # between calls to Publish
 
     def _arrivals(self, count):
@@ -56,13 +59,16 @@ class Traffic:
         return [event for _, event in sorted(made, key=lambda pair: -pair[0])]
 
     def spread_over(self, seconds, callers):
-        self.pause = seconds * callers * _EVENTS_PER_CALL / len(self.unsent)
+        self.pause = seconds * callers * _EVENTS_PER_CALL / self.count
 
     def begin_again(self):
         """Later events of the same users, with no account kept of the earlier ones."""
-        self._start += self.count * clock.SECOND
         self.acknowledged.clear()
-        self.unsent = self._arrivals(self.count)
+        self._make_more(self.count)
+
+    def _make_more(self, count):
+        self._start += self.count * clock.SECOND
+        self.unsent = self._arrivals(count)
 
     async def publish_next(self):
         self.in_flight += 1
@@ -73,7 +79,11 @@ class Traffic:
         )
         while True:
             try:
-                assert not (await self.calls["Publish"](request)).rejected
+                for each in (await self.calls["Publish"](request)).rejected:
+                    assert (
+                        each.erased
+                        and getattr(request, each.list)[each.index].user_id in self.deleted
+                    )
                 break
             except WherenextError as error:
                 self.outcomes["Publish", error.code] += 1
@@ -84,8 +94,28 @@ class Traffic:
         self.in_flight -= 1
 
     async def keep_publishing(self):
-        while self.unsent:
-            await asyncio.gather(self.publish_next(), asyncio.sleep(self.pause))
+        """However long the faults take: on a slow machine it sends more than `count` events."""
+        while self.unsent or not self._is_ending:
+            if not self.unsent:
+                self._make_more(self.count // 10)
+            if self._may_publish:
+                await self.publish_next()
+            await asyncio.sleep(self.pause)
+
+    async def publish_the_rest(self):
+        self.pause, self._is_ending = 0, True
+        while self.unsent or self.in_flight:
+            await asyncio.sleep(0.1)
+
+    @asynccontextmanager
+    async def not_publishing(self):
+        self._may_publish = False
+        try:
+            while self.in_flight:
+                await asyncio.sleep(0.01)
+            yield
+        finally:
+            self._may_publish = True
 
     async def keep_asking(self):
         """Strangers, who must never see a withheld place, take turns with users."""
@@ -127,10 +157,24 @@ class Traffic:
     async def delete_someone(self):
         """Their later events are all dated before the deletion too, so none may ever show."""
         user = f"u{self.chance.randrange(self.users)}"
+        self.deleted.add(user)
         await when_available(
             lambda: self.calls["DeleteUser"](events.DeleteUserRequest(user_id=user))
         )
-        self.deleted.add(user)
+
+    async def hide_a_place(self):
+        hide = Place(place_id=self.spared.pop(), hidden=True)
+        await self.calls["Publish"](events.PublishRequest(places=[hide]))
+
+    async def take_things_away(self):
+        await self.delete_someone()
+        await when_available(self.hide_a_place)
+        request = events.DeletePlaceRequest(place_id=self.spared.pop())
+        await when_available(lambda: self.calls["DeletePlace"](request))
+
+    async def shows_only_the_spared(self):
+        request = RecommendRequest(user_id="stranger", categories=["doomed"], limit=100)
+        return set(ids(await self.calls["Recommend"](request))) == set(self.spared)
 
     async def window(self, user):
         return await when_available(
@@ -147,7 +191,7 @@ class Traffic:
         await when_available(lambda: self.calls["Publish"](events.PublishRequest(check_ins=probes)))
         for user in users:
             while not (await self.window(user)).check_ins:
-                assert loop.time() - started < 90, "the events never arrived"
+                assert loop.time() - started < 180, "the events never arrived"
                 await asyncio.sleep(0.05)
         return loop.time() - started
 

@@ -26,7 +26,8 @@ from wherenext.storage.store.valkey import ValkeyStore
 
 @pytest.mark.stack
 async def test_a_short_chaos_run_leaves_every_window_exact(tmp_path, trained_models):
-    some = [f for f in faults.FAULTS if f not in (faults.add_a_worker, faults.overload)]
+    left_out = faults.add_a_worker, faults.overload, faults.restore_a_backup
+    some = [fault for fault in faults.FAULTS if fault not in left_out]
     await run_chaos(tmp_path, trained_models, seed=0, events=20_000, faults=some)
 
 

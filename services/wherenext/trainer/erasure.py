@@ -36,10 +36,12 @@ class Erased(NamedTuple):
     failures: dict[str, str]  # why a bundle may still hold someone, by its version
 
 
-async def read_cutoffs(archive: Archive, log: Log, expired_through: int) -> ErasureCutoffs:
+async def read_cutoffs(
+    archive: Archive, log: Log, expired_through: int, is_archived: bool
+) -> ErasureCutoffs:
     removals = archive.removals()
-    # What the archive lacks, or has in a damaged file, is still in the log.
-    removals.add_removals(unpack([each async for each in read_all(log, Topic.DELETIONS)]))
+    if archive.damaged or not is_archived:  # the log keeps every deletion too
+        removals.add_removals(unpack([each async for each in read_all(log, Topic.DELETIONS)]))
     # Once an event that was dated ahead is erased, only this marker keeps its copies out.
     ahead = ErasureCutoffs(removals, 0).dropped_ahead(archive)
     markers = [

@@ -23,8 +23,6 @@ from wherenext.settings import Settings
 from wherenext.trainer.comparison import CANDIDATE, LIVE, REFERENCE, compare
 from wherenext.trainer.held_out import Minimum, NotEnough, even_out_validation, hold_out
 
-__all__ = ["NotEnough", "try_candidate"]
-
 logger = logging.getLogger(__name__)
 
 

@@ -64,7 +64,11 @@ async def _archive_and_erase(
             report = await archive_once(settings, log)
         except WherenextError as error:
             report = {"archiver_error": str(error)}
-        cutoffs = await read_cutoffs(archive, log, settings.expired_through(started))
+        expired_through, is_archived = (
+            settings.expired_through(started),
+            "archiver_error" not in report,
+        )
+        cutoffs = await read_cutoffs(archive, log, expired_through, is_archived)
         erased = await erase(archive, models, log, cutoffs)
     return report | {"erased_events": erased.events}, cutoffs, erased.failures
 
@@ -82,10 +86,9 @@ def _default_models(
 def _try(
     model_name: str, dataset: Dataset, models: ModelStore, settings: Settings, started: int
 ) -> dict[str, Any]:
-    from wherenext.trainer.promotion import (
-        NotEnough,
-        try_candidate,  # brings in torch
-    )
+    # Here, because they bring in torch.
+    from wherenext.trainer.held_out import NotEnough
+    from wherenext.trainer.promotion import try_candidate
 
     try:
         return try_candidate(model_name, dataset, models, settings, started).model_dump()

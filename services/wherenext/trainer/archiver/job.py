@@ -51,9 +51,10 @@ async def archive_once(settings: Settings, log: Log) -> dict[str, Any]:
 async def _follow_a_new_log(settings: Settings, log: Log, archive: Archive) -> None:
     """Keeps every row, and forgets the offsets of the log that is gone."""
     latest = [part for topic in SCHEMAS for part in archive.latest_parts(topic).values()]
-    if not (stale := [part for part in latest if await is_of_another_log(log, part)]):
+    if stale := [part for part in latest if await is_of_another_log(log, part)]:
+        logger.warning("the log is not the one that was archived: following the new one")
+    elif latest:  # with none, nothing says whether the store has outlived some other log
         return
-    logger.warning("the log is not the one that was archived: saving the store, and following it")
     archive.begin()
     async with aclosing(open_store(settings)) as store:
         await salvage(store, archive)

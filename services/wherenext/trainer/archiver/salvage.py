@@ -1,7 +1,7 @@
-"""When a log is lost, copies the store into the archive.
+"""Copies the store into the archive, when the archiver begins on a log.
 
-What the log took after the archiver's last run is then in the store alone, deletions and hides
-included, and the next rebuild would undo it.
+If an earlier log was lost, what it took after the archiver's last run is in the store alone. That
+includes deletions and hides, which the next rebuild would undo.
 """
 
 from collections.abc import Callable
