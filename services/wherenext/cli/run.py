@@ -20,6 +20,7 @@ from wherenext.cli.options import (
 from wherenext.cli.train import Models
 from wherenext.errors import InvalidInput, WherenextError
 from wherenext.process.lifecycle import run_until_stopped
+from wherenext.process.probes import InBackground
 from wherenext.registry.job_reports import JobMetrics
 from wherenext.registry.model_store import ModelStore
 
@@ -125,7 +126,7 @@ def run(
         run_until_stopped(import_module(f"wherenext.{service}.service").serve(settings))
         return
     if settings.metrics_port:
-        REGISTRY.register(JobMetrics(ModelStore(settings.models)))
+        REGISTRY.register(InBackground(JobMetrics(ModelStore(settings.models))))
         start_http_server(settings.metrics_port, settings.host)
     from wherenext.trainer import service as jobs
     from wherenext.trainer.run import run_once
