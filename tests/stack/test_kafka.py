@@ -194,7 +194,8 @@ async def test_a_wrong_connection_setting_is_named(secured, stack_settings, monk
     for text, (_, expected) in zip(texts, cases, strict=True):
         assert expected in text and ("try again" in text) == ("try again" in expected)
         assert KAFKA_PASSWORD not in text and "mistyped" not in text
-    assert not [each for each in set(threading.enumerate()) - threads if each.daemon]  # clients'
+    # No failed client has left its network thread running.
+    assert not [each for each in set(threading.enumerate()) - threads if each.daemon]
 
 
 def test_a_tls_file_that_cannot_be_loaded_is_named(secured):

@@ -7,6 +7,7 @@ import signal
 from contextlib import ExitStack
 
 from kafka import TopicPartition
+from kafka.protocol.admin import ElectionType
 
 from tests.support.api import eventually
 from tests.support.kafka_admin import admin_of
@@ -81,21 +82,22 @@ class TwoBrokers(ExitStack):
         """Puts every partition of these topics on these brokers, with the first as its leader."""
 
         async def have_moved():
-            admin.elect_leaders(0, names, raise_errors=False)
-            return all(
-                (each["leader_id"], sorted(each["isr_nodes"])) == (replicas[0], sorted(replicas))
-                for topic in admin.describe_topics(names)
+            topics = admin.describe_topics(names)
+            if any(topic["error_code"] for topic in topics):  # this broker has yet to hear of it
+                return False
+            found = {
+                TopicPartition(topic["name"], each["partition_index"]): each
+                for topic in topics
                 for each in topic["partitions"]
+            }
+            admin.alter_partition_reassignments(dict.fromkeys(found, replicas))
+            admin.elect_leaders(ElectionType.PREFERRED, names, raise_errors=False)
+            return all(
+                each["leader_id"] == replicas[0] and set(each["isr_nodes"]) == set(replicas)
+                for each in found.values()
             )
 
         with admin_of(self._servers[1].settings) as admin:
-            admin.alter_partition_reassignments(
-                {
-                    TopicPartition(topic["name"], each["partition_index"]): replicas
-                    for topic in admin.describe_topics(names)
-                    for each in topic["partitions"]
-                }
-            )
             await eventually(have_moved)
 
     async def _start(self, node):

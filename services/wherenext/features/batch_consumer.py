@@ -39,6 +39,8 @@ class _Polled(dict[Any, list[Any]]):
 
 
 class _CommittedReader(AIOKafkaConsumerThread):
+    """Leaves out open and aborted transactions, and says how far it has read."""
+
     def _create_worker_consumer(self, transport: Any) -> Any:
         consumer = super()._create_worker_consumer(transport)
         consumer._isolation_level = "read_committed"  # Faust has no setting for only this

@@ -27,8 +27,8 @@ class Log(Protocol):
     async def read(self, topic: Topic, after: dict[int, int], limit: int) -> list[ConsumedRecord]:
         """Up to `limit` records past each partition's offset.
 
-        None means that there is none up to the spans' ends as they were before the call. Not every
-        offset holds a record: Kafka's transactions use some up.
+        An empty list means that there is none up to the spans' ends as they were before the call.
+        Not every offset holds a record: Kafka's transactions and fillers use some up.
         """
 
     async def spans(self, topic: Topic) -> dict[int, range]:

@@ -15,7 +15,7 @@ from wherenext.errors import Unavailable
 from wherenext.settings import Settings
 from wherenext.storage.log.kafka_config import features_group, tls_context
 
-_PROBE_SECONDS = 2
+_PROBE_SECONDS = 5
 _WRONG_LOGIN = (
     "Kafka refused the login: check WHERENEXT_KAFKA_USERNAME and WHERENEXT_KAFKA_PASSWORD, "
     "and that its listener takes this WHERENEXT_KAFKA_MECHANISM and WHERENEXT_KAFKA_PROTOCOL"
