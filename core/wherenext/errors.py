@@ -36,6 +36,13 @@ class Overloaded(Exhausted):
         super().__init__("the server is overloaded: try again shortly")
 
 
+class TooLarge(Exhausted):
+    http_status = 413
+
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"the request is over the limit of {limit} bytes")
+
+
 class Unavailable(WherenextError):
     """A dependency is down, and a retry is safe."""
 

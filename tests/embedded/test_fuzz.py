@@ -1,5 +1,6 @@
 """Seeded, bounded fuzzing of our decoders and request checks. Only our own errors may come out."""
 
+import asyncio
 import json
 import os
 import random
@@ -183,7 +184,7 @@ def test_no_json_body_crashes_the_gateway():
             fields = MessageToDict(filled(method.request_type(), chance))
         with suppress(InvalidInput):
             body = mutated(json.dumps(spoilt(fields)).encode(), chance)
-            message, malformed = json_codec.parse(json_codec.read_object(body), method)
+            message, malformed = asyncio.run(json_codec.parse(json_codec.read_object(body), method))
             message.SerializeToString(), "".join(malformed.values()).encode()
             parsed += 1
     assert ROUNDS < parsed < 10 * ROUNDS

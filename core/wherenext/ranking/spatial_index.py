@@ -39,6 +39,7 @@ class SpatialIndex:
         self._cube_of = _NONE  # by row; 0 for a place that is not public
         self._members: dict[int, Ints] = defaultdict(lambda: _NONE)
         self._areas: dict[int, Area] = {}
+        self._nowhere = Area(_NONE, catalogue)
         self._everywhere: tuple[int, Area] | None = None
 
     @property
@@ -63,6 +64,8 @@ class SpatialIndex:
         cube = int(_cubes(*point.tolist()))
         if cube not in self._areas:
             nearby = [self._members.get(cube + step, _NONE) for step in _AROUND]
+            if not any(map(len, nearby)):
+                return self._nowhere  # not kept by cube, since callers can name any position
             self._areas[cube] = Area(np.sort(np.concatenate(nearby)), self._catalogue)
         return self._areas[cube]
 

@@ -15,6 +15,7 @@ EVENTS = events_pb2.DESCRIPTOR.services_by_name["Events"]
 RECOMMENDER = recommender_pb2.DESCRIPTOR.services_by_name["Recommender"]
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
 MAX_ITEMS = 10_000  # of one Publish
+ITEMS_PER_TURN = 100  # a large batch lets other calls in after this many
 
 # From a request message to a response message, or a WherenextError.
 Handler = Callable[..., Awaitable[Any]]
@@ -37,6 +38,7 @@ class Method:
     http_path: str  # a name in braces is a field of the request
     token_access: Access
     is_batch: bool = False  # the request is lists of items, and a bad one does not fail the rest
+    max_bytes: int = 64 * 1024  # so that parsing a request never holds up the others for long
 
     @property
     def grpc_path(self) -> str:
@@ -54,13 +56,21 @@ class Method:
 METHODS = {
     method.name: method
     for method in (
-        Method(EVENTS, "Publish", "POST", "/v1/events", Access.OWN_ITEMS, is_batch=True),
+        Method(
+            EVENTS,
+            "Publish",
+            "POST",
+            "/v1/events",
+            Access.OWN_ITEMS,
+            is_batch=True,
+            max_bytes=MAX_REQUEST_BYTES,
+        ),
         Method(EVENTS, "GetUser", "GET", "/v1/users/{user_id}", Access.OWN_USER),
         Method(EVENTS, "DeleteUser", "DELETE", "/v1/users/{user_id}", Access.OWN_USER),
         Method(EVENTS, "DeletePlace", "DELETE", "/v1/places/{place_id}", Access.NOTHING),
         Method(EVENTS, "BanPhrase", "POST", "/v1/phrases:ban", Access.NOTHING),
         Method(EVENTS, "UnbanPhrase", "POST", "/v1/phrases:unban", Access.NOTHING),
-        Method(RECOMMENDER, "Recommend", "POST", "/v1/recommend", Access.OWN_USER),
+        Method(RECOMMENDER, "Recommend", "POST", "/v1/recommend", Access.OWN_USER, max_bytes=2**20),
         Method(
             RECOMMENDER,
             "BatchRecommend",
@@ -68,6 +78,7 @@ METHODS = {
             "/v1/recommend:batch",
             Access.NOTHING,
             is_batch=True,
+            max_bytes=MAX_REQUEST_BYTES,
         ),
         Method(RECOMMENDER, "Suggest", "POST", "/v1/suggest", Access.OWN_USER),
     )

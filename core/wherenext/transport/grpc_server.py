@@ -86,19 +86,20 @@ async def grpc_server(
 
 
 def _handler(method: Method, admission: AdmissionControl) -> "grpc.RpcMethodHandler[bytes, bytes]":
-    parse = method.request_type.FromString
+    async def parse(body: bytes) -> Any:
+        try:
+            return method.request_type.FromString(body)
+        except DecodeError:
+            raise InvalidInput(f"the request is not a {method.name}Request") from None
 
     async def call(request: bytes, context: Any) -> Any:
-        async def read() -> Any:
-            try:
-                return parse(request)
-            except DecodeError:
-                raise InvalidInput(f"the request is not a {method.name}Request") from None
+        async def read() -> bytes:
+            return request
 
         headers = {} if admission.is_open else dict(context.invocation_metadata())
         try:
             response = await admission.call(
-                method, headers.get("authorization", ""), len(request), read
+                method, headers.get("authorization", ""), len(request), read, parse
             )
             return response.SerializeToString()
         except WherenextError as error:

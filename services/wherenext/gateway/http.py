@@ -4,11 +4,12 @@ import asyncio
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 from aiohttp import web
 
-from wherenext.errors import BY_CODE, Exhausted, Forbidden, InvalidInput, WherenextError
+from wherenext.errors import BY_CODE, Forbidden, InvalidInput, TooLarge, WherenextError
 from wherenext.gateway import json_codec
 from wherenext.gateway.map_page import DemoHints, add_map_page
 from wherenext.process.http_server import serving_http
@@ -27,13 +28,6 @@ _STATUSES = {kind.http_status: code for code, kind in BY_CODE.items()} | {
 }
 _ADVICE = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 _BODY_SECONDS = 30
-
-
-class _TooLarge(Exhausted):
-    http_status = 413
-
-    def __init__(self) -> None:
-        super().__init__(f"the body is over the limit of {MAX_REQUEST_BYTES} bytes")
 
 
 @asynccontextmanager
@@ -78,18 +72,15 @@ def _endpoint(method: Method, admission: AdmissionControl) -> Endpoint:
     async def endpoint(request: web.Request) -> web.Response:
         malformed: json_codec.Malformed = {}
 
-        async def read() -> Any:
+        async def parse(body: bytes) -> Any:
             nonlocal malformed
             is_post = request.method == "POST"
-            fields = (
-                json_codec.read_object(await _body(request)) if is_post else {**request.match_info}
-            )
-            message, malformed = json_codec.parse(fields, method)
+            fields = json_codec.read_object(body) if is_post else {**request.match_info}
+            message, malformed = await json_codec.parse(fields, method)
             return message
 
-        authorization = request.headers.get("Authorization", "")
-        size = min(request.content_length or 0, MAX_REQUEST_BYTES)
-        response = await admission.call(method, authorization, size, read)
+        authorization, size = request.headers.get("Authorization", ""), request.content_length or 0
+        response = await admission.call(method, authorization, size, partial(_body, request), parse)
         text = json_codec.render(response, malformed)
         return web.json_response(text=text, headers={"Cache-Control": "no-store"})
 
@@ -97,13 +88,11 @@ def _endpoint(method: Method, admission: AdmissionControl) -> Endpoint:
 
 
 async def _body(request: web.Request) -> bytes:
-    if (request.content_length or 0) > MAX_REQUEST_BYTES:
-        raise _TooLarge
     try:
         async with asyncio.timeout(_BODY_SECONDS):
             return await request.read()
     except web.HTTPRequestEntityTooLarge:
-        raise _TooLarge from None
+        raise TooLarge(MAX_REQUEST_BYTES) from None
     except (TimeoutError, ConnectionError, web.RequestPayloadError):
         raise InvalidInput("the body did not arrive whole") from None
 

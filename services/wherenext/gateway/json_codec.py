@@ -1,12 +1,13 @@
 """HTTP bodies: the proto3 JSON form of the API's messages."""
 
+import asyncio
 import json
 from typing import Any
 
 from google.protobuf import json_format
 
 from wherenext.errors import InvalidInput
-from wherenext.transport.api import MAX_ITEMS, Method
+from wherenext.transport.api import ITEMS_PER_TURN, MAX_ITEMS, Method
 from wherenext.v1.events_pb2 import PublishResponse
 
 Malformed = dict[tuple[str, int], str]  # the reason, by list and index
@@ -22,7 +23,7 @@ def read_object(body: bytes) -> dict[str, Any]:
     return fields
 
 
-def parse(fields: dict[str, Any], method: Method) -> tuple[Any, Malformed]:
+async def parse(fields: dict[str, Any], method: Method) -> tuple[Any, Malformed]:
     """A malformed item of a batch must not fail its neighbours, so it is replaced by an empty one.
 
     The service refuses the empty one, and `render` then gives the real reason.
@@ -43,6 +44,8 @@ def parse(fields: dict[str, Any], method: Method) -> tuple[Any, Malformed]:
                     except InvalidInput as error:
                         items[-1].Clear()
                         malformed[field.name, len(items) - 1] = str(error)
+                    if len(items) % ITEMS_PER_TURN == 0:
+                        await asyncio.sleep(0)
     _merge(fields, message)
     return message, malformed
 

@@ -17,7 +17,7 @@ from wherenext.gateway.applied import until_applied
 from wherenext.storage.log import Log, ProducedRecord
 from wherenext.storage.records import pack
 from wherenext.storage.store import Store
-from wherenext.transport.api import MAX_ITEMS, count_items
+from wherenext.transport.api import ITEMS_PER_TURN, MAX_ITEMS, count_items
 from wherenext.v1.events_pb2 import PublishRequest, PublishResponse
 from wherenext.v1.resources_pb2 import Place
 
@@ -49,6 +49,8 @@ class Publisher:
                     valid[index] = item
                 except InvalidInput as error:
                     refused[index] = str(error)
+                if (index + 1) % ITEMS_PER_TURN == 0:
+                    await asyncio.sleep(0)
             erased = await self._erased(kind, valid, received)
             for index, reason in sorted((refused | dict.fromkeys(erased, _ERASED)).items()):
                 response.rejected.add(

@@ -36,7 +36,6 @@ class ModelLoader(Generic[Input]):
             for version in reversed(state.history[-_VERSIONS_TRIED:]):
                 if live := await self._variant(version):
                     break
-            # No await between warming a variant and this line, or `renew_rankers` could miss it.
             router.live = live or (router.live if state.history else router.fallback)
             trial = await self._variant(state.trial) if state.trial else None
             router.trial, router.share = (trial, state.share) if trial else (router.fallback, 0)

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from tests.support.builders import SERVICE_KEY, WITH_SECRET, token_of
-from wherenext.errors import Exhausted, WherenextError
+from wherenext.errors import Exhausted, TooLarge, WherenextError
 from wherenext.settings import Settings
 from wherenext.transport.access.admission import (
     MAX_CALLS_AT_ONCE,
@@ -12,6 +12,10 @@ from wherenext.transport.access.admission import (
 )
 from wherenext.transport.api import METHODS
 from wherenext.v1.recommender_pb2 import BatchRecommendRequest, RecommendRequest
+
+
+def reading(request, size=0):
+    return lambda: asyncio.sleep(0, bytes(size)), lambda _: asyncio.sleep(0, request)
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "example.test"])
@@ -30,9 +34,7 @@ async def test_calls_past_the_limits_are_refused_at_once_and_failures_say_nothin
 
     async def call(limit, token=SERVICE_KEY):
         request = RecommendRequest(user_id="ada", limit=limit)
-        return await admission.call(
-            METHODS["Recommend"], f"Bearer {token}", 0, lambda: asyncio.sleep(0, request)
-        )
+        return await admission.call(METHODS["Recommend"], f"Bearer {token}", 0, *reading(request))
 
     admission, admitted = AdmissionControl(Settings(**WITH_SECRET), {"Recommend": slow}), []
     for token, most, message in (
@@ -54,7 +56,7 @@ async def test_batches_have_a_limit_of_their_own_which_leaves_room_for_single_ca
     release = asyncio.Event()
 
     def call(name, request):
-        return admission.call(METHODS[name], "", 0, lambda: asyncio.sleep(0, request))
+        return admission.call(METHODS[name], "", 0, *reading(request))
 
     handlers = {
         "BatchRecommend": lambda _: release.wait(),
@@ -72,3 +74,19 @@ async def test_batches_have_a_limit_of_their_own_which_leaves_room_for_single_ca
     await asyncio.sleep(0.01)
     release.set()
     assert await asyncio.gather(*under_way) == [True, True]
+
+
+async def test_a_large_body_is_refused_or_counts_against_the_rate_whatever_size_it_claims():
+    def call(name, size):
+        request = METHODS[name].request_type(user_id="ada")
+        return admission.call(
+            METHODS[name], f"Bearer {token_of('ada')}", 0, *reading(request, size)
+        )
+
+    handlers = dict.fromkeys(["Recommend", "Suggest"], lambda _: asyncio.sleep(0, "answer"))
+    admission = AdmissionControl(Settings(user_rate=0.5, **WITH_SECRET), handlers)
+    with pytest.raises(TooLarge):
+        await call("Suggest", 2**20)
+    assert await call("Recommend", 2**20) == "answer"
+    with pytest.raises(Exhausted, match="slow down"):
+        await call("Suggest", 0)

@@ -8,7 +8,7 @@ from typing import Any
 
 from prometheus_client import Counter, Histogram
 
-from wherenext.errors import BY_CODE, Exhausted, Forbidden, Overloaded, WherenextError
+from wherenext.errors import BY_CODE, Exhausted, Forbidden, Overloaded, TooLarge, WherenextError
 from wherenext.settings import Settings, is_loopback
 from wherenext.transport.access.auth import Authenticator
 from wherenext.transport.access.rate_limit import RateLimiter
@@ -26,7 +26,7 @@ SECONDS = Histogram(
 MAX_CALLS_AT_ONCE = 512
 MAX_CALLS_PER_USER = 16  # so that no one fills a server with slow uploads
 MAX_BYTES_AT_ONCE = 256 * 1024 * 1024
-ITEMS_PER_CALL = 50  # count as one call against a user's rate
+ITEMS_PER_CALL, BYTES_PER_CALL = 50, 16 * 1024  # each counts as one more call against a user's rate
 _CODES = ("OK", "CANCELLED", "INTERNAL", *BY_CODE)
 
 _Resource = str | tuple[str, str]  # something that calls hold a limited amount of
@@ -64,9 +64,14 @@ class AdmissionControl:
         return None if self.is_open else await self._authenticator.user_of(authorization)
 
     async def call(
-        self, method: Method, authorization: str, size: int, read: Callable[[], Awaitable[Any]]
+        self,
+        method: Method,
+        authorization: str,
+        size: int,
+        read: Callable[[], Awaitable[bytes]],
+        parse: Callable[[bytes], Awaitable[Any]],
     ) -> Any:
-        """`read` gives the request, of `size` bytes. It is not called for a refused caller."""
+        """`read` gives the body, which is said to have `size` bytes. A refused one is not read."""
         started, code = time.perf_counter(), "OK"
         held: dict[_Resource, int] = {}
         try:
@@ -74,8 +79,12 @@ class AdmissionControl:
             if user is not None:
                 self._admit_user(method, user, held)
             self._hold(held, "calls", 1, MAX_CALLS_AT_ONCE)
-            self._hold(held, "bytes", size, MAX_BYTES_AT_ONCE)
-            request = await read()
+            self._hold(held, "bytes", min(size, method.max_bytes), MAX_BYTES_AT_ONCE)
+            if size > method.max_bytes or len(body := await read()) > method.max_bytes:
+                raise TooLarge(method.max_bytes)
+            if user is not None:
+                self._rate_limiter.charge(user, len(body) // BYTES_PER_CALL)
+            request = await parse(body)
             if limit := self._max_items.get(method.name):
                 self._hold(held, ("items", method.name), count_items(request), limit)
             response = await self._answer(method, request, user)
