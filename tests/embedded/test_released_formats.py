@@ -1,6 +1,7 @@
-"""Homes saved with version 1 of every format. They must keep opening whole.
+"""Homes saved with each released version of the formats. They must keep opening whole.
 
 `home` has a generated city with its models, and `upkeep` what the jobs and a deletion leave.
+`removals` has all that version 2 added.
 Never remake a fixture to pass these tests: add a migration, and a fixture for the new version.
 """
 
@@ -10,8 +11,9 @@ import zipfile
 from contextlib import aclosing, closing
 
 import pytest
-from google.protobuf.json_format import MessageToDict
+from google.protobuf.json_format import MessageToDict, ParseDict
 
+from tests.embedded.features.test_repair import lose, require_all_as_it_was
 from tests.support.api import running_embedded
 from tests.support.builders import MADRID, at, check_in, ids, query
 from tests.support.programs import ROOT
@@ -37,7 +39,8 @@ from wherenext.storage.records import DEAD_LETTER_FORMAT, RECORD_FORMAT
 from wherenext.storage.store.sqlite import STORE_FILE_FORMAT
 from wherenext.trainer.cutoffs import ErasureCutoffs
 from wherenext.trainer.training_set import read_training_set
-from wherenext.v1.state_pb2 import StoredCheckpoint, StoredWeatherCalls
+from wherenext.v1.resources_pb2 import CheckIn
+from wherenext.v1.state_pb2 import StoredCheckpoint, StoredRepairs, StoredWeatherCalls
 
 FORMATS = [
     *(*STATE_FORMATS.values(), RECORD_FORMAT, DEAD_LETTER_FORMAT, LOG_FILE_FORMAT),
@@ -139,3 +142,20 @@ def test_a_saved_checkpoint_and_count_of_weather_calls_open(upkeep):
         {"events/0": 7},
         [9],
     )
+
+
+@pytest.mark.parametrize("lost", [(), ("store",), ("store", "log")], ids=str)
+async def test_a_saved_home_with_moves_bans_and_deletions_opens(tmp_path, lost):
+    lose(unzipped("removals-v2.zip", tmp_path), *lost)
+    async with running_embedded(tmp_path) as api:
+        await require_all_as_it_was(api)
+        moved = await api.call("GetUser", user_id="guest")
+        assert len(moved.check_ins) == 3 and ids(moved) == ["bar"]
+        assert await api.suggest("guest", "own") == ["own query"]
+        fast = json.loads((tmp_path / "fast.json").read_text())
+        retry = ParseDict(fast, CheckIn())
+        assert (await api.call("Publish", check_ins=[retry])).rejected[0].erased
+    checkpoint = parse_stored(StoredCheckpoint, (tmp_path / "checkpoint.bin").read_bytes())
+    repairs = parse_stored(StoredRepairs, (tmp_path / "repairs.bin").read_bytes())
+    assert (checkpoint.log_id, checkpoint.holds_archive) == ("log", True)
+    assert [(entry.key, entry.skips) for entry in repairs.entries] == [(b"key", 2)]

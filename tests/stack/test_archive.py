@@ -11,9 +11,12 @@ from tests.embedded.test_released_formats import answers, unzipped
 from tests.support.api import eventually
 from tests.support.builders import check_in, ids, place
 from tests.support.services import is_ready, services
-from wherenext.domain.kinds import Topic
+from wherenext.domain.kinds import CHECK_INS, Topic
+from wherenext.domain.places import place_key
+from wherenext.domain.window import user_hash
 from wherenext.storage.log.kafka import KafkaLog
 from wherenext.storage.log.kafka_config import topic_name
+from wherenext.storage.repairs import lost_keys
 from wherenext.storage.store import Write
 from wherenext.storage.store.valkey import ValkeyStore
 from wherenext.trainer.archiver.job import archive_once
@@ -75,6 +78,14 @@ async def test_a_version_1_valkey_opens_whole(stack_settings):
     async with services(settings, "gateway", "features", "scoring") as (api, _, _):
         await eventually(lambda: is_ready(api))
         assert windows_of(await answers(api)) == windows_of(saved)
+        async with aclosing(ValkeyStore(settings)) as store:
+            keys = [
+                CHECK_INS.window_key(user_hash("user-2")),
+                place_key(saved["user-2"]["places"][1]),
+            ]
+            await api.publish(check_ins=[check_in("ada", "p")])  # so the worker has started
+            await store.compare_and_set(list(map(Write, keys, await store.read(keys), [None] * 2)))
+            assert await lost_keys(store, keys) == keys
         known = ids(await api.recommend("user-1"))
         await api.publish(check_ins=[check_in("user-1", known[-1])])
         *earlier, last = (await api.call("GetUser", user_id="user-1")).check_ins

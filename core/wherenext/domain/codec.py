@@ -49,7 +49,7 @@ STATE_FORMATS: dict[type, Format[Any]] = {
     state.StoredWeather: Format("a day's weather", migrations=()),
     state.StoredWeatherCalls: Format("the count of weather calls", migrations=()),
     state.StoredCheckpoint: Format("a checkpoint", migrations=(_taken_to_hold_the_archive,)),
-    state.StoredRoster: Format("a roster of windows", migrations=()),
+    state.StoredRoster: Format("a roster of keys", migrations=()),
     state.StoredRepairs: Format("the list of repairs", migrations=()),
 }
 

@@ -7,5 +7,5 @@ PLACE_PREFIX = b"{catalogue}p:"  # + place id: StoredPlace
 PHRASE_PREFIX = b"{catalogue}q:"  # + text hash: StoredPhrase
 WEATHER_PREFIX = b"{catalogue}w:"  # + cell:day: StoredWeather
 CHECKPOINT_KEY = b"checkpoint"  # in a cluster, after a tag: StoredCheckpoint
-ROSTER_PREFIX = b"r:"  # + two bytes of a window key's hash: StoredRoster
+ROSTER_PREFIX = b"r:"  # + two bytes of another key's hash: StoredRoster
 REPAIRS_KEY = b"repairs"  # StoredRepairs

@@ -1,6 +1,7 @@
 """Notices values that the store has lost or damaged, and lists them for the feature service.
 
-A roster names every window that has been written, so that a lost one differs from a new user's.
+A roster names every window, place and ban that has been written, so that a lost one differs from
+one that is new.
 """
 
 import hashlib
@@ -15,10 +16,10 @@ from wherenext.v1.state_pb2 import StoredRepairs, StoredRoster
 Repairs = dict[bytes, int]  # by key: how often a worker has passed over records for it
 
 
-async def enrol(store: Store, window_keys: Iterable[bytes]) -> None:
-    """Call it once the windows are written."""
+async def enrol(store: Store, written_keys: Iterable[bytes]) -> None:
+    """Their values must never be deleted from now on."""
     entries = defaultdict(list)
-    for roster_key, entry in map(_roster_entry, window_keys):
+    for roster_key, entry in map(_roster_entry, written_keys):
         entries[roster_key].append(entry)
     keys = list(entries)
     while keys:
@@ -32,7 +33,7 @@ async def enrol(store: Store, window_keys: Iterable[bytes]) -> None:
         keys = [write.key for write, is_made in zip(writes, made, strict=True) if not is_made]
 
 
-async def lost_windows(store: Store, absent_keys: Sequence[bytes]) -> list[bytes]:
+async def lost_keys(store: Store, absent_keys: Sequence[bytes]) -> list[bytes]:
     """Those that were written once."""
     entries = list(map(_roster_entry, absent_keys))
     rosters = await store.read([roster_key for roster_key, _ in entries])
@@ -41,7 +42,7 @@ async def lost_windows(store: Store, absent_keys: Sequence[bytes]) -> list[bytes
         for key, (_, entry), roster in zip(absent_keys, entries, rosters, strict=True)
         if roster and entry in parse_or_reset(StoredRoster, roster).entries
     ]
-    # Read again, because a new user's window may have been written since it was found absent.
+    # Read again, because a new value may have been written since it was found absent.
     values = await store.read(enrolled)
     return [key for key, value in zip(enrolled, values, strict=True) if value is None]
 
@@ -78,6 +79,6 @@ def _parsed(value: bytes | None) -> Repairs:
     return {entry.key: entry.skips for entry in parse_or_reset(StoredRepairs, value).entries}
 
 
-def _roster_entry(window_key: bytes) -> tuple[bytes, bytes]:
-    digest = hashlib.sha256(window_key).digest()
+def _roster_entry(key: bytes) -> tuple[bytes, bytes]:
+    digest = hashlib.sha256(key).digest()
     return ROSTER_PREFIX + digest[:2], digest[2:10]

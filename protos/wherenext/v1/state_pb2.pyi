@@ -273,7 +273,7 @@ Global___StoredPhrase: _TypeAlias = StoredPhrase  # noqa: Y015
 
 @_typing.final
 class StoredRoster(_message.Message):
-    """Some of the windows that have been written, so that a lost one differs from a new user's."""
+    """Some of the keys that have been written, so that a lost value differs from a new one."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -282,7 +282,7 @@ class StoredRoster(_message.Message):
     format_version: _builtins.int
     """See domain/codec.py."""
     entries: _builtins.bytes
-    """8 bytes a window: the next bytes of its key's hash."""
+    """8 bytes a key: the next bytes of its hash."""
     def __init__(
         self,
         *,

@@ -9,13 +9,13 @@ from functools import partial
 from prometheus_client import Counter, Histogram
 
 from wherenext.common import clock
-from wherenext.domain.kinds import CHECK_INS, EVENT_KINDS, PLACE, EventKind, Topic
+from wherenext.domain.kinds import CHECK_INS, EVENT_KINDS, PLACE, Topic
 from wherenext.errors import Damaged
 from wherenext.features.updates import ban_updates, merge_windows, place_updates, weather_updates
 from wherenext.process.lifecycle import when_available
 from wherenext.storage.log import ConsumedRecord, Log, ProducedRecord
 from wherenext.storage.records import DecodedBatch, unpack
-from wherenext.storage.repairs import enrol, lost_windows, request_repairs
+from wherenext.storage.repairs import enrol, lost_keys, request_repairs
 from wherenext.storage.store import Store, Update, Write
 
 RECORDS = Counter("wherenext_records_applied", "Records of the log that reached the store.")
@@ -34,7 +34,7 @@ class EventProcessor:
         self, store: Store, log: Log, note_places: Callable[[Iterable[str]], None]
     ) -> None:
         self._store, self._log, self._note_places = store, log, note_places
-        self.is_refilling = False  # the whole history is being replayed, so windows may be absent
+        self.is_refilling = False  # the whole history is being replayed, so values may be absent
 
     async def process(
         self, records: Sequence[ConsumedRecord], commit: Callable[[], Awaitable[None]]
@@ -67,13 +67,15 @@ class EventProcessor:
         one else. For a key in `repairing`, the batch is its whole history and replaces the value.
         """
         # a. The catalogue, so that a window seldom names a place that scoring has yet to see.
-        await self.update(place_updates(batch), repairing)
-        await self.update(ban_updates(batch) | weather_updates(batch), repairing)
+        lasting = place_updates(batch) | ban_updates(batch)
+        await self.update(lasting | weather_updates(batch), repairing)
+        await enrol(self._store, lasting)
         for kind in EVENT_KINDS:
             users = list(batch.events[kind].keys() | batch.deletions.keys())
             while users:
                 # b. Merge each user's events and deletion into their window, in memory.
-                windows = await self._read_windows(kind, users, repairing)
+                found = await self._read(list(map(kind.window_key, users)), repairing)
+                windows = ((key.removeprefix(kind.window_prefix), value) for key, value in found)
                 merged = merge_windows(kind, batch, windows, repairing)
                 await request_repairs(self._store, merged.damaged, skipped=True)
                 # c. The counts of users, before the windows. A subject in a stored window is taken
@@ -91,7 +93,7 @@ class EventProcessor:
         keys = list(updates)
         while keys:
             writes, damaged = [], []
-            for key, value in zip(keys, await self._store.read(keys), strict=True):
+            for key, value in await self._read(keys, repairing):
                 try:
                     writes.append(updates[key](key, value))
                 except Damaged:
@@ -102,16 +104,15 @@ class EventProcessor:
             await request_repairs(self._store, damaged, skipped=True)
             keys = await self._compare_and_set([w for w in writes if w.value != w.expected])
 
-    async def _read_windows(
-        self, kind: EventKind, users: list[bytes], repairing: Container[bytes]
+    async def _read(
+        self, keys: list[bytes], repairing: Container[bytes]
     ) -> list[tuple[bytes, bytes | None]]:
-        """Without the users whose window is lost: new events must not start it over."""
-        keys = list(map(kind.window_key, users))
-        found = list(zip(users, keys, await self._store.read(keys), strict=True))
-        absent = [key for _, key, value in found if value is None and key not in repairing]
-        lost = set() if self.is_refilling else set(await lost_windows(self._store, absent))
+        """Without the keys whose value is lost: new records must not start it over."""
+        found = list(zip(keys, await self._store.read(keys), strict=True))
+        absent = [key for key, value in found if value is None and key not in repairing]
+        lost = set() if self.is_refilling else set(await lost_keys(self._store, absent))
         await request_repairs(self._store, lost, skipped=True)
-        return [(user, value) for user, key, value in found if key not in lost]
+        return [(key, value) for key, value in found if key not in lost]
 
     async def _compare_and_set(self, writes: list[Write]) -> list[bytes]:
         """Returns the keys that another worker changed meanwhile."""

@@ -6,9 +6,9 @@ import logging
 from prometheus_client import Counter, Gauge
 
 from wherenext.common import clock
-from wherenext.domain.codec import new_stored
-from wherenext.domain.keys import CHECKPOINT_KEY
-from wherenext.domain.kinds import Topic
+from wherenext.domain.codec import new_stored, parse_or_reset
+from wherenext.domain.keys import CHECKPOINT_KEY, PLACE_PREFIX
+from wherenext.domain.kinds import EVENT_KINDS, Topic
 from wherenext.errors import WherenextError
 from wherenext.features.processor import EventProcessor
 from wherenext.features.replay import REPLAY_ORDER, Replay
@@ -16,9 +16,10 @@ from wherenext.process.lifecycle import when_available
 from wherenext.settings import Settings
 from wherenext.storage.log import Log
 from wherenext.storage.log.kafka import KafkaLog
+from wherenext.storage.repairs import enrol
 from wherenext.storage.store import Checkpoint, Store, Write
 from wherenext.storage.store.checkpoints import are_current, parse_checkpoint
-from wherenext.v1.state_pb2 import StoredCheckpoint
+from wherenext.v1.state_pb2 import StoredCheckpoint, StoredPlace
 
 logger = logging.getLogger(__name__)
 LAG = Gauge("wherenext_consumer_lag_records", "Records that the whole group has yet to apply.")
@@ -71,6 +72,8 @@ class Recovery:
         self._sequences = {key: s.sequence for key, s in stored.items()}
         expired_unread = any(held_through[each.name] < each.span.start for each in progress)
         first = next(iter(stored.values()))
+        if first.sequence and not first.log_id:  # of version 1, which kept no roster
+            await self._enrol_everything()
         try:
             if are_current(self._held) and not (lacks_archive or went_back or expired_unread):
                 GAPS.set(len(first.gaps))
@@ -89,6 +92,15 @@ class Recovery:
         if self._log_id not in ("", log_id):  # Faust would go on from the old log's offsets
             raise WherenextError("Kafka's topics were replaced: this worker must start again")
         self._log_id = log_id
+
+    async def _enrol_everything(self) -> None:
+        for kind in EVENT_KINDS:
+            async for page in self._store.scan(kind.window_prefix):
+                await enrol(self._store, (key for key, _ in page))
+        async for page in self._store.scan(PLACE_PREFIX):
+            # Not one that is only counted, which goes with its last visitor.
+            published = (k for k, value in page if parse_or_reset(StoredPlace, value).set_micros)
+            await enrol(self._store, published)
 
     def _of_this_log(self, stored: StoredCheckpoint) -> StoredCheckpoint:
         """Another log's offsets say nothing of what the store holds."""

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
 
 from prometheus_client import Counter
 
@@ -56,11 +57,13 @@ class Repairer:
         for counts in history.counts():
             updates = {key: update for key, update in counts.updates().items() if key in pending}
             await self._processor.update(updates, repairing=pending)
-        # What is damaged still has no history, so it should not exist.
-        if leftovers := [
-            Write(k, v, None, True) for k, v in await self._broken(keys) if v is not None
-        ]:
-            await self._store.compare_and_set(leftovers)
+        # What is broken still has no history, and so is empty.
+        await self._store.compare_and_set(
+            [
+                Write(key, value, _parser(key)(None).SerializeToString())
+                for key, value in await self._broken(keys)
+            ]
+        )
         await finish_repairs(self._store, pending)
         if broken:
             REPAIRS.inc(len(broken))
@@ -69,14 +72,17 @@ class Repairer:
     async def _broken(self, keys: list[bytes]) -> list[tuple[bytes, bytes | None]]:
         broken = []
         for key, value in zip(keys, await self._store.read(keys), strict=True):
-            parse = next(
-                (p for start, p in _PARSERS.items() if key.startswith(start)), parse_window
-            )
             try:
-                parse(value or b"")  # no bytes have no version, so a lost value is damaged too
+                _parser(key)(
+                    value or b""
+                )  # no bytes have no version, so a lost value is damaged too
             except Damaged:
                 broken.append((key, value))
         return broken
+
+
+def _parser(key: bytes) -> Callable[[bytes | None], Any]:
+    return next((parse for start, parse in _PARSERS.items() if key.startswith(start)), parse_window)
 
 
 class _History:

@@ -11,7 +11,7 @@ from wherenext.domain.validation import check_id
 from wherenext.domain.visibility import is_visible, min_visitors, opens
 from wherenext.domain.window import Window, user_hash
 from wherenext.errors import Damaged, Unavailable
-from wherenext.storage.repairs import lost_windows, request_repairs
+from wherenext.storage.repairs import lost_keys, request_repairs
 from wherenext.storage.store import Store
 from wherenext.storage.store.checkpoints import is_consistent
 from wherenext.v1.events_pb2 import GetUserRequest, GetUserResponse
@@ -26,8 +26,6 @@ async def get_user(store: Store, request: GetUserRequest) -> GetUserResponse:
         raise Unavailable("the store is being rebuilt: try again")
     keys = [kind.window_key(user_hash(user_id)) for kind in EVENT_KINDS]
     windows = dict(zip(EVENT_KINDS, await _read_whole(store, keys, Window.decode), strict=True))
-    absent = [key for key, window in zip(keys, windows.values(), strict=True) if window == Window()]
-    await _refuse_while_repairing(store, await lost_windows(store, absent))
     events: dict[str, Any] = {
         kind.name: [kind.to_item(event, user_id) for event in reversed(window.events)]
         for kind, window in windows.items()
@@ -54,17 +52,14 @@ async def _visible_places(store: Store, window: Window) -> list[Place]:
 async def _read_whole(
     store: Store, keys: list[bytes], parse: Callable[[bytes | None], T]
 ) -> list[T]:
-    parsed, damaged = [], []
+    parsed, absent, broken = [], [], []
     for key, value in zip(keys, await store.read(keys), strict=True):
+        absent += [key] if value is None else []
         try:
             parsed.append(parse(value))
         except Damaged:
-            damaged.append(key)
-    await _refuse_while_repairing(store, damaged)
-    return parsed
-
-
-async def _refuse_while_repairing(store: Store, broken: list[bytes]) -> None:
-    if broken:
+            broken.append(key)
+    if broken := broken + await lost_keys(store, absent):
         await request_repairs(store, broken)
         raise Unavailable("some of this user's data is being repaired: try again")
+    return parsed

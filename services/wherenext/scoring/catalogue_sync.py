@@ -5,7 +5,7 @@ import asyncio
 from wherenext.domain import distinct_users
 from wherenext.domain.keys import PHRASE_PREFIX, PLACE_PREFIX, WEATHER_PREFIX
 from wherenext.domain.phrases import parse_phrase
-from wherenext.domain.places import current, parse_place, place_id_at
+from wherenext.domain.places import parse_place, place_id_at
 from wherenext.domain.weather import parse_weather
 from wherenext.errors import Damaged, Unavailable
 from wherenext.ranking.catalogue import Catalogue
@@ -58,11 +58,10 @@ class CatalogueSync:
                 await self._windows.request_repairs()
 
     def _apply(self, change: Change) -> None:
+        if change.value is None:
+            self._windows.note_absence(change.key)
         if change.key.startswith(PLACE_PREFIX):
-            stored = parse_place(change.value)
-            if not (current(stored).place_id or stored.deletion_micros):
-                raise Damaged("a place that was announced is lost")
-            self._catalogue.put_stored(place_id_at(change.key), stored)
+            self._catalogue.put_stored(place_id_at(change.key), parse_place(change.value))
         elif change.key.startswith(PHRASE_PREFIX):
             self._apply_phrase(change.key, parse_phrase(change.value))
         elif change.key.startswith(WEATHER_PREFIX):

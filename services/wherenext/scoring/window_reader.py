@@ -9,7 +9,7 @@ from prometheus_client import Counter, Gauge
 from wherenext.domain.kinds import EventKind
 from wherenext.domain.window import parse_window
 from wherenext.errors import Damaged, Unavailable, UnreadableFormat
-from wherenext.storage.repairs import lost_windows, request_repairs
+from wherenext.storage.repairs import lost_keys, request_repairs
 from wherenext.storage.store import Store
 from wherenext.storage.store.checkpoints import is_consistent
 from wherenext.v1.state_pb2 import StoredWindow
@@ -49,17 +49,21 @@ class WindowReader:
     def note_damage(self, key: bytes) -> None:
         self._damaged.add(key)
 
+    def note_absence(self, key: bytes) -> None:
+        if len(self._absent) < _MAX_NOTED:
+            self._absent.add(key)
+
     async def request_repairs(self) -> None:
         """Off the request path, because telling a lost window from a new user's takes reads."""
         absent, self._absent = list(self._absent), set()
         with suppress(Unavailable):
-            broken = self._damaged.union(await lost_windows(self._store, absent))
+            broken = self._damaged.union(await lost_keys(self._store, absent))
             await request_repairs(self._store, broken)
             self._damaged -= broken
 
     def _parsed(self, key: bytes, value: bytes | None) -> StoredWindow:
-        if value is None and len(self._absent) < _MAX_NOTED:
-            self._absent.add(key)
+        if value is None:
+            self.note_absence(key)
         try:
             return parse_window(value)
         except UnreadableFormat as error:

@@ -11,6 +11,8 @@ from tests.support.api import eventually, running_embedded
 from tests.support.builders import ENOUGH, MADRID, at, check_in, crowd_at, ids, place, query
 from wherenext.common import clock
 from wherenext.domain.kinds import CHECK_INS, Topic
+from wherenext.domain.phrases import phrase_key
+from wherenext.domain.places import place_key
 from wherenext.domain.window import user_hash
 from wherenext.errors import Unavailable
 from wherenext.process.lifecycle import when_available
@@ -96,6 +98,19 @@ async def test_a_broken_window_is_repaired_while_others_go_on(empty, value, noti
     await repaired(empty)
     assert list((await empty.call("GetUser", user_id="ada")).check_ins) == expected
     assert count() == before + 1
+
+
+async def test_a_lost_place_or_ban_does_not_start_over_without_it(empty):
+    await stock(empty)
+    await take_away(empty)
+    for key in (place_key("shut"), place_key("gone"), phrase_key("rude")):
+        in_the_store(empty.settings, "DELETE FROM state WHERE key = ?", key)
+    await empty.publish(
+        places=[place(name, private=False, undated=True) for name in ("shut", "gone")],
+        queries=[query(f"other-{n}", "rude") for n in range(ENOUGH)],
+    )
+    await repaired(empty)
+    await require_all_as_it_was(empty)
 
 
 async def test_every_value_can_be_damaged_and_comes_back_as_it_was(tmp_path):
