@@ -88,14 +88,15 @@ QUERIES = EventKind(
 )
 PLACES = ItemKind("places", Topic.PLACES, validation.check_place)
 WEATHER = ItemKind("weather", Topic.WEATHER, validation.check_observation)
-DELETIONS = ItemKind("deletions", Topic.DELETIONS, validation.check_deletion)
+DELETIONS = ItemKind("deletions", Topic.DELETIONS, validation.check_user_hash)
+DATE_CUTOFFS = ItemKind("date_cutoffs", Topic.DELETIONS, validation.check_date_cutoff)
 PLACE_DELETIONS = ItemKind("place_deletions", Topic.DELETIONS, validation.check_place_deletion)
 BANS = ItemKind("bans", Topic.DELETIONS, validation.check_ban)
 ERASURES = ItemKind("erasures", Topic.EVENTS, validation.check_erasure)
 SERVED = ItemKind("served", Topic.SERVED, validation.check_served)
 
 EVENT_KINDS = (CHECK_INS, QUERIES)
-_OTHER_KINDS = (PLACES, WEATHER, DELETIONS, PLACE_DELETIONS, BANS, ERASURES, SERVED)
+_OTHER_KINDS = (PLACES, WEATHER, DELETIONS, DATE_CUTOFFS, PLACE_DELETIONS, BANS, ERASURES, SERVED)
 KINDS = {kind.name: kind for kind in (*EVENT_KINDS, *_OTHER_KINDS)}
 KIND_OF_CODE = {kind.code: kind for kind in EVENT_KINDS}
 KIND_OF_TASK = {kind.task: kind for kind in EVENT_KINDS}

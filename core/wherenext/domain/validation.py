@@ -9,7 +9,14 @@ from wherenext.domain.place_fields import PLACE_FIELDS, is_given
 from wherenext.domain.query_location import TRAVEL_MODES
 from wherenext.domain.weather import CONDITION_CODES, CONDITIONS
 from wherenext.errors import InvalidInput
-from wherenext.v1.records_pb2 import Deletion, Erasure, PhraseBan, PlaceDeletion, ServedList
+from wherenext.v1.records_pb2 import (
+    DateCutoff,
+    Deletion,
+    Erasure,
+    PhraseBan,
+    PlaceDeletion,
+    ServedList,
+)
 from wherenext.v1.resources_pb2 import CheckIn, Location, Place, Query, Route, WeatherObservation
 
 MAX_ID_LENGTH = 128
@@ -118,15 +125,14 @@ def check_observation(observation: WeatherObservation, received: int) -> None:
     check_condition("condition", observation.condition)
 
 
-def check_user_hash(item: Deletion | Erasure | ServedList, received: int) -> None:
+def check_user_hash(item: Deletion | DateCutoff | Erasure | ServedList, received: int) -> None:
     if len(item.user_hash) != 16:
         raise InvalidInput("user_hash must be 16 bytes")
 
 
-def check_deletion(deletion: Deletion, received: int) -> None:
-    check_user_hash(deletion, received)
-    if deletion.HasField("through_time"):
-        check_past_time("through_time", deletion.through_time, received)
+def check_date_cutoff(item: DateCutoff | Erasure, received: int) -> None:
+    check_user_hash(item, received)
+    check_past_time("through_time", item.through_time, received)
 
 
 def check_place_deletion(deletion: PlaceDeletion, received: int) -> None:
@@ -138,8 +144,7 @@ def check_ban(ban: PhraseBan, received: int) -> None:
 
 
 def check_erasure(erasure: Erasure, received: int) -> None:
-    check_user_hash(erasure, received)
-    check_past_time("through_time", erasure.through_time, received)
+    check_date_cutoff(erasure, received)
     if not all(key.startswith((PLACE_PREFIX, PHRASE_PREFIX)) for key in erasure.crowd_keys):
         raise InvalidInput("crowd_keys must be those of places and phrases")
 

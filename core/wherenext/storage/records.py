@@ -8,7 +8,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from wherenext.common import clock
-from wherenext.common.formats import Format, unchanged
+from wherenext.common.formats import Format
 from wherenext.domain import kinds
 from wherenext.domain.kinds import EVENT_KINDS, KINDS, EventKind, ItemKind, Topic
 from wherenext.domain.phrases import Ban
@@ -20,7 +20,7 @@ from wherenext.storage.log import ConsumedRecord, ProducedRecord
 from wherenext.v1.records_pb2 import DeadLetter, Record, ServedList
 from wherenext.v1.resources_pb2 import Place, WeatherObservation
 
-RECORD_FORMAT: Format[Record] = Format("a record", migrations=(unchanged,))
+RECORD_FORMAT: Format[Record] = Format("a record", migrations=())
 DEAD_LETTER_FORMAT: Format[DeadLetter] = Format("a dead letter", migrations=())
 _RECORD_BYTES = 900_000  # leaves room under Kafka's default limit of 1 MB
 
@@ -155,9 +155,10 @@ def _add_items(
             batch.weather += items
         case kinds.DELETIONS:
             for deletion in items:
-                through = clock.micros(deletion.through_time)
-                cutoff = Cutoff(dropped_through=through) if through else Cutoff(received)
-                batch.add_deletion(deletion.user_hash, cutoff)
+                batch.add_deletion(deletion.user_hash, Cutoff(received))
+        case kinds.DATE_CUTOFFS:
+            for each in items:
+                batch.add_deletion(each.user_hash, Cutoff(0, clock.micros(each.through_time)))
         case kinds.PLACE_DELETIONS:
             for deletion in items:
                 batch.add_place_deletion(deletion.place_id, received)

@@ -38,8 +38,9 @@ class Record(_message.Message):
     CLAIMED_FIELD_NUMBER: _builtins.int
     PLACE_DELETIONS_FIELD_NUMBER: _builtins.int
     BANS_FIELD_NUMBER: _builtins.int
+    DATE_CUTOFFS_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
-    """1 or 2. Unset means 1."""
+    """1. Unset means 1."""
     claimed: _builtins.bool
     """The events are unverified: they rest on their user's word alone. So they open no place that is
     not public, and help to make no place or query public.
@@ -86,6 +87,10 @@ class Record(_message.Message):
     def bans(self) -> _containers.RepeatedCompositeFieldContainer[Global___PhraseBan]:
         """For the deletions topic."""
 
+    @_builtins.property
+    def date_cutoffs(self) -> _containers.RepeatedCompositeFieldContainer[Global___DateCutoff]:
+        """For the deletions topic. Written by the trainer."""
+
     def __init__(
         self,
         *,
@@ -101,10 +106,11 @@ class Record(_message.Message):
         claimed: _builtins.bool = ...,
         place_deletions: _abc.Iterable[Global___PlaceDeletion] | None = ...,
         bans: _abc.Iterable[Global___PhraseBan] | None = ...,
+        date_cutoffs: _abc.Iterable[Global___DateCutoff] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["receive_time", b"receive_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bans", b"bans", "check_ins", b"check_ins", "claimed", b"claimed", "deletions", b"deletions", "erasures", b"erasures", "format_version", b"format_version", "place_deletions", b"place_deletions", "places", b"places", "queries", b"queries", "receive_time", b"receive_time", "served", b"served", "weather", b"weather"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bans", b"bans", "check_ins", b"check_ins", "claimed", b"claimed", "date_cutoffs", b"date_cutoffs", "deletions", b"deletions", "erasures", b"erasures", "format_version", b"format_version", "place_deletions", b"place_deletions", "places", b"places", "queries", b"queries", "receive_time", b"receive_time", "served", b"served", "weather", b"weather"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -117,14 +123,34 @@ class Deletion(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     USER_HASH_FIELD_NUMBER: _builtins.int
-    THROUGH_TIME_FIELD_NUMBER: _builtins.int
     user_hash: _builtins.bytes
     """The first 16 bytes of the SHA-256 of the UTF-8 user id."""
+    def __init__(
+        self,
+        *,
+        user_hash: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["user_hash", b"user_hash"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Deletion: _TypeAlias = Deletion  # noqa: Y015
+
+@_typing.final
+class DateCutoff(_message.Message):
+    """Follows up a deletion that dropped an event dated after it, so that its copies are dropped too."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    USER_HASH_FIELD_NUMBER: _builtins.int
+    THROUGH_TIME_FIELD_NUMBER: _builtins.int
+    user_hash: _builtins.bytes
+    """As in Deletion."""
     @_builtins.property
     def through_time(self) -> _timestamp_pb2.Timestamp:
-        """Written by the trainer: drops only the events that are dated up to this time, which is that
-        of the newest one that an earlier deletion dropped.
-        """
+        """The newest such event's time. The user's events that are dated up to it are dropped."""
 
     def __init__(
         self,
@@ -138,7 +164,7 @@ class Deletion(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___Deletion: _TypeAlias = Deletion  # noqa: Y015
+Global___DateCutoff: _TypeAlias = DateCutoff  # noqa: Y015
 
 @_typing.final
 class PlaceDeletion(_message.Message):

@@ -13,7 +13,7 @@ from pyarrow import compute
 
 from wherenext.common import clock
 from wherenext.common.arrays import Bools
-from wherenext.domain.kinds import DELETIONS, ERASURES, KIND_OF_CODE, Topic
+from wherenext.domain.kinds import DATE_CUTOFFS, ERASURES, KIND_OF_CODE, Topic
 from wherenext.domain.text import fold
 from wherenext.errors import Unavailable, WherenextError
 from wherenext.registry.bundle import DEFAULT_MODELS
@@ -24,7 +24,7 @@ from wherenext.storage.archive_files import Segment
 from wherenext.storage.log import Log, read_all
 from wherenext.storage.records import DecodedBatch, pack, unpack
 from wherenext.trainer.cutoffs import EVENT_COLUMNS, ErasureCutoffs
-from wherenext.v1.records_pb2 import Deletion, Erasure
+from wherenext.v1.records_pb2 import DateCutoff, Erasure
 
 SERVED_KEPT_FOR = 30 * clock.DAY
 _PAIR = ["user_hash", "kind", "subject"]
@@ -45,10 +45,10 @@ async def read_cutoffs(
     # Once an event that was dated ahead is erased, only this marker keeps its copies out.
     ahead = ErasureCutoffs(removals, 0).dropped_ahead(archive)
     markers = [
-        Deletion(user_hash=user, through_time=clock.timestamp(cutoff.dropped_through))
+        DateCutoff(user_hash=user, through_time=clock.timestamp(cutoff.dropped_through))
         for user, cutoff in ahead.items()
     ]
-    await log.append(pack(DELETIONS, None, markers, clock.now()))
+    await log.append(pack(DATE_CUTOFFS, None, markers, clock.now()))
     removals.add_removals(DecodedBatch(deletions=ahead))
     return ErasureCutoffs(removals, expired_through)
 
