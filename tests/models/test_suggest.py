@@ -200,4 +200,4 @@ def test_on_trivago_the_model_is_no_worse_than_the_best_baseline(real_data):
     model_names = ["hca-rnn", "most-popular", "followers", "own-history"]
     for view in evaluate(task, model_names, TEST, [0], np.zeros(0, np.int64)).views.values():
         # With so few labels the interval spans 0, so its lower end gets a margin.
-        assert view.over_best_baseline["hca-rnn"]["mrr@10"].low > -0.05
+        assert view.over_best_baseline["hca-rnn"]["mrr@10"].low > -0.03

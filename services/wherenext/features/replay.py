@@ -51,7 +51,7 @@ class Replay:
             if not page:
                 break
             after |= {consumed.partition: consumed.offset for consumed in page}
-            yield unpack(page)
+            yield await asyncio.to_thread(unpack, page)  # in embedded mode, answers go on meanwhile
 
     def _archived(self, topic: Topic, expired: Mapping[int, range]) -> Iterator[DecodedBatch]:
         offsets: dict[int, int] = {}

@@ -83,3 +83,9 @@ def test_places_take_decimal_commas_and_keep_an_empty_flag_unset(tmp_path):
     [place] = read(tmp_path, "places.csv", text).places
     assert (place.location.latitude, place.location.longitude) == (40.5, -3.25)
     assert place.hidden and not place.HasField("private")
+
+
+def test_a_place_needs_its_position_unless_its_row_sets_only_flags(tmp_path):
+    (tmp_path / "places.csv").write_text("id,name,lat,lon,hidden\na,,,,false\nb,Bar,,,false\n")
+    with pytest.raises(InvalidInput, match="line 3: latitude and longitude are required"):
+        read_folder(tmp_path)

@@ -12,6 +12,7 @@ from wherenext.datasets.readers.columns import Row
 from wherenext.datasets.readers.values import is_null, parse_degrees, parse_flag, parse_time
 from wherenext.domain import validation
 from wherenext.domain.place_fields import PLACE_FIELDS
+from wherenext.errors import InvalidInput
 from wherenext.v1.resources_pb2 import CheckIn, Location, Place, Query, Route, WeatherObservation
 
 
@@ -57,6 +58,12 @@ class Converter:
                 values[field.name] = row.get(field.name, "")
             elif field.type is bool:
                 values[field.name] = parse_flag(field.name, row.get(field.name, ""))
+        given = {type(value) for value in values.values() if value not in ("", None)}
+        if Location not in given and given != {bool}:
+            # Publish would take it, but in a file it is a place that no one would ever be shown.
+            raise InvalidInput(
+                "latitude and longitude are required, unless the row sets only flags"
+            )
         time = self._time(row, "update_time") if dated else clock.timestamp(self._saved)
         place = Place(place_id=row["place_id"], update_time=time, undated=not dated, **values)
         validation.check_place(place, self._now)
