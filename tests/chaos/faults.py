@@ -83,7 +83,7 @@ async def kill_valkey(system, traffic, meanwhile=lambda: None):
         await eventually(has_noticed)
     answered = traffic.outcomes.copy()
     await eventually(goes_on)
-    with pytest.raises(Unavailable, match="is logged and will be applied"):
+    with pytest.raises(Unavailable, match="has not taken effect"):
         await traffic.hide_a_place()
     assert await system.log.backlog()
     meanwhile()

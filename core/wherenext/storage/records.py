@@ -112,7 +112,9 @@ def unpack(records: Iterable[ConsumedRecord]) -> DecodedBatch:
                 except InvalidInput as error:
                     refused[kind.name].append(item)
                     reasons.append(f"{kind.name}[{index}]: {error}")
-            _add_items(batch, kind, accepted, received, is_unverified=record.claimed)
+            # A sender's fast clock must not make the next updates of a place lose to its own.
+            time = min(received, consumed.time + clock.SECOND) if kind is kinds.PLACES else received
+            _add_items(batch, kind, accepted, time, is_unverified=record.claimed)
         if refused:
             rest = Record(format_version=RECORD_FORMAT.version, claimed=record.claimed, **refused)
             rest.receive_time.FromMicroseconds(received)

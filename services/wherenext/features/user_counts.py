@@ -45,14 +45,14 @@ class UserCountUpdates:
         after: Window,
         erased_keys: Iterable[bytes],
     ) -> None:
-        """Adds the user to subjects that are new to them, and removes them from deleted ones.
+        """Adds the user to the events' subjects, and removes them from deleted ones.
 
         `erased_keys` come from the trainer, which knows subjects that have left the window. They
         may be those of places and of phrases.
         """
         known, erased_through = before.subjects(), after.cutoff.last_date
         kept = [event for event in events if event.time > erased_through]
-        self.add(user, (event for event in kept if event.subject not in known))
+        self.add(user, kept)  # known subjects too: a replay may be refilling the counts alone
         if not erased_through:
             return
         # Dropped arrivals too: a crash may have come between their counts and their window.

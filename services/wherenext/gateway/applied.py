@@ -18,7 +18,7 @@ async def until_applied(
     is_applied: Callable[[bytes, bytes | None], bool],
 ) -> None:
     """`is_applied` takes each key and its value. `what` has been logged already."""
-    cause = "the feature service is behind"
+    cause = "the feature service may be behind"
     try:
         async with asyncio.timeout(WAIT_SECONDS):
             while True:
@@ -32,4 +32,6 @@ async def until_applied(
         cause = str(error)
     except TimeoutError:
         pass
-    raise Unavailable(f"{what} is logged and will be applied, but has not been yet ({cause})")
+    raise Unavailable(
+        f"{what} is logged, but has not taken effect: repeat it until it does ({cause})"
+    )

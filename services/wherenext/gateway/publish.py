@@ -113,7 +113,9 @@ class Publisher:
         def is_applied(key: bytes, value: bytes | None) -> bool:
             stored, before = parse_place(value), current(parse_place(value))
             for update in withholding[key]:
-                apply_update(stored, update, received)
+                # One with no time of its own is meant to win, even over another server's clock.
+                is_timed = update.HasField("update_time")
+                apply_update(stored, update, received if is_timed else clock.END_OF_TIME)
             return not (before.HasField("location") and withholds_more(current(stored), before))
 
         if withholding:

@@ -10,6 +10,7 @@ from prometheus_client import REGISTRY
 from tests.support.api import eventually, running_embedded
 from tests.support.builders import ENOUGH, MADRID, at, check_in, crowd_at, ids, place, query
 from wherenext.common import clock
+from wherenext.domain.keys import CHECKPOINT_KEY
 from wherenext.domain.kinds import CHECK_INS, Topic
 from wherenext.domain.phrases import phrase_key
 from wherenext.domain.places import place_key
@@ -128,6 +129,17 @@ async def test_every_value_can_be_damaged_and_comes_back_as_it_was(tmp_path):
         await repaired(api)
         await require_all_as_it_was(api)
     assert in_the_store(api.settings, kept) == catalogue
+
+
+async def test_a_replay_counts_users_again_whose_windows_were_kept(tmp_path):
+    """As when a cluster loses the catalogue's shard."""
+    async with running_embedded(tmp_path) as api:
+        await stock(api)
+        await take_away(api)
+    in_the_store(api.settings, "DELETE FROM state WHERE key >= CAST('{' AS BLOB)")
+    in_the_store(api.settings, "DELETE FROM state WHERE key = ?", CHECKPOINT_KEY)
+    async with running_embedded(tmp_path) as api:
+        await require_all_as_it_was(api)
 
 
 def lose(home, *names):

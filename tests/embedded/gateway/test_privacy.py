@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 from contextlib import aclosing
+from functools import partial
 
 import pytest
 
@@ -25,7 +26,12 @@ from tests.support.builders import (
 from wherenext.common import clock
 from wherenext.datasets.folder import read_folder
 from wherenext.datasets.publish import load
+from wherenext.domain.kinds import PLACES
 from wherenext.errors import InvalidInput
+from wherenext.gateway import applied
+from wherenext.process.lifecycle import when_available
+from wherenext.storage.backends import open_log
+from wherenext.storage.records import pack
 from wherenext.storage.store.sqlite import SqliteStore
 from wherenext.transport.grpc_client import remote_handler
 from wherenext.v1.resources_pb2 import Place
@@ -152,6 +158,16 @@ async def test_a_hide_applies_after_an_update_that_was_dated_ahead(backend):
     ahead = clock.timestamp(clock.now() + clock.MINUTE)
     await backend.publish(places=[place("cafe", hidden=False, update_time=ahead)])
     await backend.publish(places=[Place(place_id="cafe", hidden=True)])
+    assert await seen_by(backend, "stranger") == set()
+
+
+async def test_a_hide_that_loses_to_a_senders_fast_clock_is_not_acknowledged(backend, monkeypatch):
+    monkeypatch.setattr(applied, "WAIT_SECONDS", 0.3)
+    ahead = pack(PLACES, None, [place("cafe", hidden=False)], clock.now() + clock.MINUTE)
+    async with aclosing(open_log(backend.settings)) as log:
+        await log.append(ahead)
+    hide = partial(backend.publish, places=[Place(place_id="cafe", hidden=True)])
+    await asyncio.wait_for(when_available(hide), 30)
     assert await seen_by(backend, "stranger") == set()
 
 
