@@ -236,3 +236,13 @@ async def test_each_missing_right_is_named_and_is_enough(secured):
                 "Delete", lambda: log.expire({Topic.PLACES: {0: 0}}, clock.now() + clock.DAY)
             )
             assert await values_in(log, Topic.PLACES) == []
+
+
+async def test_offsets_of_a_replaced_log_count_for_nothing_and_are_rewound(log, stack_settings):
+    record = ProducedRecord(Topic.PLACES, None, b"")
+    await log.append([record] * 2)
+    commit_as_the_features_group(stack_settings, Topic.PLACES, 5)
+    assert await log.backlog() == 2
+    await log.rewind_stale_offsets()
+    await log.append([record] * 4)
+    assert await log.backlog() == 6

@@ -107,4 +107,5 @@ class BatchConsumer(Consumer):
                     await fetch.is_done.wait()
 
     def _filter_committable_offsets(self, tps: Any) -> dict[Any, int]:
-        return {tp: end for tp, end in self._offsets.items() if self._should_commit(tp, end)}
+        # Lower ones too, unlike Faust: the committed one may be of a log that was replaced.
+        return {tp: end for tp, end in self._offsets.items() if end != self._committed_offset[tp]}

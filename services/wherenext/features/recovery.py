@@ -45,6 +45,7 @@ class Recovery:
     async def begin(self) -> None:
         """Before the agent starts. A new consumer group will read the log's events by itself."""
         await when_available(self._require_the_same_log)
+        await when_available(self._log.rewind_stale_offsets)
         progress = await when_available(self._log.progress)
         if not any(each.committed for each in progress):
             await when_available(lambda: self._check(is_new=True))

@@ -8,7 +8,7 @@ from functools import partial
 from time import monotonic
 from typing import Any, NamedTuple, TypeVar
 
-from kafka import KafkaAdminClient
+from kafka import KafkaAdminClient, OffsetAndMetadata
 from kafka.errors import KafkaError
 
 from wherenext.domain.kinds import INPUT_TOPICS, Topic
@@ -111,6 +111,13 @@ class KafkaLog:
     async def progress(self) -> list[Progress]:
         return await self._ask(self._progress)
 
+    async def rewind_stale_offsets(self) -> None:
+        """A worker that outlives a cluster may commit its offsets to the one that replaces it.
+
+        Once the new log grew past them, the group would start there and skip records.
+        """
+        await self._ask(self._rewind_stale_offsets)
+
     async def expire(self, archived: Mapping[Topic, Mapping[int, int]], before: int) -> None:
         """Only places and weather: the broker expires the others by itself."""
         for topic in filter(archived.__contains__, KEPT_UNTIL_ARCHIVED):
@@ -191,11 +198,25 @@ class KafkaLog:
 
     def _progress(self, admin: Any) -> list[Progress]:
         topics = {name: topic for topic, name in self._names.items()}
-        committed = committed_offsets(admin, self._group)
         return [
-            Progress(topics[each.topic], each.partition, span, committed.get(each, 0))
-            for each, span in self._spans(admin, *INPUT_TOPICS).items()
+            Progress(topics[each.topic], each.partition, span, offset if offset <= span.stop else 0)
+            for each, span, offset in self._committed(admin)
         ]
+
+    def _committed(self, admin: Any) -> list[tuple[Any, range, int]]:
+        """Offsets before spans, so that only another log's can be past the end."""
+        committed = committed_offsets(admin, self._group)
+        spans = self._spans(admin, *INPUT_TOPICS)
+        return [(each, span, committed.get(each, 0)) for each, span in spans.items()]
+
+    def _rewind_stale_offsets(self, admin: Any) -> None:
+        if stale := {
+            each: OffsetAndMetadata(span.start, "", -1)
+            for each, span, offset in self._committed(admin)
+            if offset > span.stop
+        }:
+            # Refused if the group has members, who then overwrite them at their first commit.
+            admin.alter_group_offsets(self._group, stale)
 
     def _expire(
         self, admin: Any, topic: Topic, archived: Mapping[int, int], before: int
