@@ -157,7 +157,7 @@ async def _replace(system, *servers):
     await system.servers.start_kafka()
     await asyncio.to_thread(create_topics, system.settings)
     for name in (workers := ("features-1", "features-2")):
-        with pytest.raises(WherenextError, match=r"topics were replaced|Faust stopped"):
+        with pytest.raises(WherenextError, match="exited with status 1"):
             await asyncio.wait_for(system.processes.finish(name), 120)
         del system.metrics_ports[name]
     await system.start(*workers)

@@ -7,8 +7,8 @@ import os
 import signal
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from typing import Any, TypeVar
 
 import uvloop
@@ -24,8 +24,7 @@ _THREAD_SECONDS = 3
 
 def run_until_stopped(service: Coroutine[Any, Any, None]) -> None:
     """Ctrl-C, SIGTERM or a closed terminal cancels the service once, and lets it clean up."""
-    # Python waits for its pool's threads, and one may be in a call that hangs for minutes.
-    deadline = threading.Timer(_THREAD_SECONDS, _exit_without_threads)
+    cleanup = ExitStack()
 
     async def main() -> None:
         task = asyncio.ensure_future(service)
@@ -37,20 +36,31 @@ def run_until_stopped(service: Coroutine[Any, Any, None]) -> None:
 
         for number in STOP_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, stop)
-        with suppress(asyncio.CancelledError):
-            await task
-        deadline.start()
+        await asyncio.wait([task])
+        failure = None if task.cancelled() else task.exception()
+        # Python waits for its pool's threads, and one may be in a call that hangs for minutes.
+        cleanup.enter_context(exiting_after(_THREAD_SECONDS, status=int(bool(failure))))
+        if failure:
+            raise failure
 
     gc.set_threshold(20_000)  # the default collects every few requests
-    try:
+    with cleanup:
         uvloop.run(main())
+
+
+@contextmanager
+def exiting_after(seconds: float, status: int) -> Iterator[None]:
+    """Ends the process if the block takes longer, so that whatever runs it can start another."""
+
+    def give_up() -> None:
+        logger.warning("stopping without a call that has not returned")
+        os._exit(status)
+
+    (deadline := threading.Timer(seconds, give_up)).start()
+    try:
+        yield
     finally:
         deadline.cancel()
-
-
-def _exit_without_threads() -> None:
-    logger.warning("stopping without a call that has not returned")
-    os._exit(0)
 
 
 @asynccontextmanager

@@ -16,7 +16,7 @@ from wherenext.features.processor import EventProcessor
 from wherenext.features.recovery import Recovery
 from wherenext.features.repair import Repairer
 from wherenext.features.weather import LiveWeather
-from wherenext.process.lifecycle import running
+from wherenext.process.lifecycle import exiting_after, running
 from wherenext.process.probes import probe_server
 from wherenext.settings import Settings
 from wherenext.storage.log import ConsumedRecord
@@ -25,6 +25,7 @@ from wherenext.storage.log.kafka_config import features_group, tls_context, topi
 from wherenext.storage.store.valkey import ValkeyStore
 
 _BATCH_RECORDS = 2000
+_STOP_SECONDS = 20
 _FETCH_BYTES = 256 * 1024  # for each partition; a larger record is still fetched
 
 
@@ -54,7 +55,8 @@ async def serve(settings: Settings) -> None:
                     failure.result()
                 raise WherenextError(f"Faust stopped: {app.crash_reason!r}")
             finally:
-                await app.stop()
+                with exiting_after(_STOP_SECONDS, status=1):  # it hangs if its thread has died
+                    await app.stop()
 
 
 def _app(settings: Settings, scratch: str) -> Any:
