@@ -19,7 +19,7 @@ check: lint
 	$(BIN)/pytest tests/unit tests/embedded -m 'not slow' $(ARGS)
 
 test: .venv/.installed-dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

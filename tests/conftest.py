@@ -18,6 +18,7 @@ from wherenext.datasets import synthetic
 from wherenext.datasets.folder import read_folder
 from wherenext.datasets.synthetic import write_city
 from wherenext.local.servers import Servers
+from wherenext.process import supervisor
 from wherenext.process.supervisor import WHERENEXT, Processes
 from wherenext.settings import Settings
 from wherenext.storage.log.topics import create_topics
@@ -29,12 +30,21 @@ os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):  # each takes every other port
+    supervisor._given_ports.update(range(int(worker.removeprefix("gw")) % 2, 2**16, 2))
+
+
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        # The stack's tests mostly wait, so `make test` runs them beside the rest.
+        item.add_marker(
+            pytest.mark.xdist_group("stack" if "stack" in item.path.parts[-2:] else "rest")
+        )
         if {"servers", "secured", "valkey_cluster"} & set(item.fixturenames):
             item.add_marker(pytest.mark.stack)
         if "first_demo" in item.fixturenames:
