@@ -7,6 +7,9 @@ REQUIRE_PYTHON := import sys; found = sys.version_info[:2]; (3, 11) <= found < (
 	"wherenext needs Python 3.11 to 3.14, and $(PYTHON) is %d.%d. " % found + \
 	"Name another, as in: make $(or $(MAKECMDGOALS),demo) PYTHON=python3.13")
 
+# uv installs no bytecode. With this set, each new process would compile torch again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo up check test lint protos constraints bench gpu-check chaos soak
 
 demo: .venv/.installed

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+from filelock import FileLock
 from hypothesis import settings as hypothesis_settings
 
 from tests.support.api import running_embedded
@@ -47,7 +48,7 @@ def pytest_collection_modifyitems(items):
         )
         if {"servers", "secured", "valkey_cluster"} & set(item.fixturenames):
             item.add_marker(pytest.mark.stack)
-        if "first_demo" in item.fixturenames:
+        if {"first_demo", "trained_models"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 
@@ -123,9 +124,14 @@ def first_demo(city_folder, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained_models(first_demo):
-    """A model store with the default models, trained on the city."""
-    return first_demo.home / "models"
+def trained_models(request, tmp_path_factory):
+    """A model store with the default models, trained on the city once for all the processes."""
+    base = tmp_path_factory.getbasetemp()
+    shared = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "trained-models"
+    with FileLock(shared.with_suffix(".lock")):
+        if not shared.exists():
+            shutil.copytree(request.getfixturevalue("first_demo").home / "models", shared)
+    return shared
 
 
 @pytest.fixture(autouse=True)

@@ -80,10 +80,10 @@ class Client:
         self._call(self._events.DeletePlace, events.DeletePlaceRequest(place_id=place_id))
 
     def ban_phrase(self, text: str) -> None:
-        self._call(self._events.BanPhrase, events.PhraseRequest(text=text))
+        self._call(self._events.BanPhrase, events.BanPhraseRequest(text=text))
 
     def unban_phrase(self, text: str) -> None:
-        self._call(self._events.UnbanPhrase, events.PhraseRequest(text=text))
+        self._call(self._events.UnbanPhrase, events.UnbanPhraseRequest(text=text))
 
     def recommend(
         self,

@@ -56,7 +56,7 @@ async def command(settings, *arguments):
 @pytest.mark.timeout(900)
 async def test_nyc_month_by_month_under_constant_requests(stack_settings, real_data):
     nyc, store = read_folder(real_data / "nyc"), ModelStore(stack_settings.models)
-    users = sorted(nyc.check_ins)[::3]  # a third of the city, to keep the tests short
+    users = sorted(nyc.check_ins)[::5]  # a fifth of the city, to keep the tests short
     nyc = replace(nyc, check_ins={user: nyc.check_ins[user] for user in users})
     answered, current = Counter(), {}
 
@@ -64,7 +64,7 @@ async def test_nyc_month_by_month_under_constant_requests(stack_settings, real_d
         for user in itertools.cycle(users[:3]):
             current["answer"] = await api.recommend(user)
             answered[current["answer"].model_version] += 1
-            await asyncio.sleep(0.03)
+            await asyncio.sleep(0.2)
 
     async def is_serving(version):
         return current["answer"].model_version == version

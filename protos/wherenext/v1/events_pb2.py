@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from wherenext.v1 import resources_pb2 as wherenext_dot_v1_dot_resources__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19wherenext/v1/events.proto\x12\x0cwherenext.v1\x1a\x1cwherenext/v1/resources.proto\"\xb8\x01\n\x0ePublishRequest\x12(\n\tcheck_ins\x18\x01 \x03(\x0b\x32\x15.wherenext.v1.CheckIn\x12$\n\x07queries\x18\x02 \x03(\x0b\x32\x13.wherenext.v1.Query\x12#\n\x06places\x18\x03 \x03(\x0b\x32\x13.wherenext.v1.Place\x12\x31\n\x07weather\x18\x04 \x03(\x0b\x32 .wherenext.v1.WeatherObservation\"<\n\x0fPublishResponse\x12)\n\x08rejected\x18\x01 \x03(\x0b\x32\x17.wherenext.v1.Rejection\"H\n\tRejection\x12\x0c\n\x04list\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x01(\x05\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0e\n\x06\x65rased\x18\x04 \x01(\x08\"!\n\x0eGetUserRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\"\x86\x01\n\x0fGetUserResponse\x12(\n\tcheck_ins\x18\x01 \x03(\x0b\x32\x15.wherenext.v1.CheckIn\x12$\n\x07queries\x18\x02 \x03(\x0b\x32\x13.wherenext.v1.Query\x12#\n\x06places\x18\x03 \x03(\x0b\x32\x13.wherenext.v1.Place\"$\n\x11\x44\x65leteUserRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\"\x14\n\x12\x44\x65leteUserResponse\"&\n\x12\x44\x65letePlaceRequest\x12\x10\n\x08place_id\x18\x01 \x01(\t\"\x15\n\x13\x44\x65letePlaceResponse\"\x1d\n\rPhraseRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\"\x10\n\x0ePhraseResponse2\xcf\x03\n\x06\x45vents\x12\x46\n\x07Publish\x12\x1c.wherenext.v1.PublishRequest\x1a\x1d.wherenext.v1.PublishResponse\x12\x46\n\x07GetUser\x12\x1c.wherenext.v1.GetUserRequest\x1a\x1d.wherenext.v1.GetUserResponse\x12O\n\nDeleteUser\x12\x1f.wherenext.v1.DeleteUserRequest\x1a .wherenext.v1.DeleteUserResponse\x12R\n\x0b\x44\x65letePlace\x12 .wherenext.v1.DeletePlaceRequest\x1a!.wherenext.v1.DeletePlaceResponse\x12\x46\n\tBanPhrase\x12\x1b.wherenext.v1.PhraseRequest\x1a\x1c.wherenext.v1.PhraseResponse\x12H\n\x0bUnbanPhrase\x12\x1b.wherenext.v1.PhraseRequest\x1a\x1c.wherenext.v1.PhraseResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19wherenext/v1/events.proto\x12\x0cwherenext.v1\x1a\x1cwherenext/v1/resources.proto\"\xb8\x01\n\x0ePublishRequest\x12(\n\tcheck_ins\x18\x01 \x03(\x0b\x32\x15.wherenext.v1.CheckIn\x12$\n\x07queries\x18\x02 \x03(\x0b\x32\x13.wherenext.v1.Query\x12#\n\x06places\x18\x03 \x03(\x0b\x32\x13.wherenext.v1.Place\x12\x31\n\x07weather\x18\x04 \x03(\x0b\x32 .wherenext.v1.WeatherObservation\"<\n\x0fPublishResponse\x12)\n\x08rejected\x18\x01 \x03(\x0b\x32\x17.wherenext.v1.Rejection\"H\n\tRejection\x12\x0c\n\x04list\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x01(\x05\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0e\n\x06\x65rased\x18\x04 \x01(\x08\"!\n\x0eGetUserRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\"\x86\x01\n\x0fGetUserResponse\x12(\n\tcheck_ins\x18\x01 \x03(\x0b\x32\x15.wherenext.v1.CheckIn\x12$\n\x07queries\x18\x02 \x03(\x0b\x32\x13.wherenext.v1.Query\x12#\n\x06places\x18\x03 \x03(\x0b\x32\x13.wherenext.v1.Place\"$\n\x11\x44\x65leteUserRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\"\x14\n\x12\x44\x65leteUserResponse\"&\n\x12\x44\x65letePlaceRequest\x12\x10\n\x08place_id\x18\x01 \x01(\t\"\x15\n\x13\x44\x65letePlaceResponse\" \n\x10\x42\x61nPhraseRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\"\x13\n\x11\x42\x61nPhraseResponse\"\"\n\x12UnbanPhraseRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\"\x15\n\x13UnbanPhraseResponse2\xdf\x03\n\x06\x45vents\x12\x46\n\x07Publish\x12\x1c.wherenext.v1.PublishRequest\x1a\x1d.wherenext.v1.PublishResponse\x12\x46\n\x07GetUser\x12\x1c.wherenext.v1.GetUserRequest\x1a\x1d.wherenext.v1.GetUserResponse\x12O\n\nDeleteUser\x12\x1f.wherenext.v1.DeleteUserRequest\x1a .wherenext.v1.DeleteUserResponse\x12R\n\x0b\x44\x65letePlace\x12 .wherenext.v1.DeletePlaceRequest\x1a!.wherenext.v1.DeletePlaceResponse\x12L\n\tBanPhrase\x12\x1e.wherenext.v1.BanPhraseRequest\x1a\x1f.wherenext.v1.BanPhraseResponse\x12R\n\x0bUnbanPhrase\x12 .wherenext.v1.UnbanPhraseRequest\x1a!.wherenext.v1.UnbanPhraseResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -50,10 +50,14 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DELETEPLACEREQUEST']._serialized_end=666
   _globals['_DELETEPLACERESPONSE']._serialized_start=668
   _globals['_DELETEPLACERESPONSE']._serialized_end=689
-  _globals['_PHRASEREQUEST']._serialized_start=691
-  _globals['_PHRASEREQUEST']._serialized_end=720
-  _globals['_PHRASERESPONSE']._serialized_start=722
-  _globals['_PHRASERESPONSE']._serialized_end=738
-  _globals['_EVENTS']._serialized_start=741
-  _globals['_EVENTS']._serialized_end=1204
+  _globals['_BANPHRASEREQUEST']._serialized_start=691
+  _globals['_BANPHRASEREQUEST']._serialized_end=723
+  _globals['_BANPHRASERESPONSE']._serialized_start=725
+  _globals['_BANPHRASERESPONSE']._serialized_end=744
+  _globals['_UNBANPHRASEREQUEST']._serialized_start=746
+  _globals['_UNBANPHRASEREQUEST']._serialized_end=780
+  _globals['_UNBANPHRASERESPONSE']._serialized_start=782
+  _globals['_UNBANPHRASERESPONSE']._serialized_end=803
+  _globals['_EVENTS']._serialized_start=806
+  _globals['_EVENTS']._serialized_end=1285
 # @@protoc_insertion_point(module_scope)

@@ -256,8 +256,8 @@ class DeletePlaceResponse(_message.Message):
 Global___DeletePlaceResponse: _TypeAlias = DeletePlaceResponse  # noqa: Y015
 
 @_typing.final
-class PhraseRequest(_message.Message):
-    """Names a phrase to ban, or to allow again."""
+class BanPhraseRequest(_message.Message):
+    """Asks to ban one phrase."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -275,11 +275,11 @@ class PhraseRequest(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___PhraseRequest: _TypeAlias = PhraseRequest  # noqa: Y015
+Global___BanPhraseRequest: _TypeAlias = BanPhraseRequest  # noqa: Y015
 
 @_typing.final
-class PhraseResponse(_message.Message):
-    """Says that the change has taken effect."""
+class BanPhraseResponse(_message.Message):
+    """Says that the ban has taken effect."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -292,4 +292,43 @@ class PhraseResponse(_message.Message):
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___PhraseResponse: _TypeAlias = PhraseResponse  # noqa: Y015
+Global___BanPhraseResponse: _TypeAlias = BanPhraseResponse  # noqa: Y015
+
+@_typing.final
+class UnbanPhraseRequest(_message.Message):
+    """Asks to allow one phrase again."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TEXT_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    """As in BanPhraseRequest."""
+    def __init__(
+        self,
+        *,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UnbanPhraseRequest: _TypeAlias = UnbanPhraseRequest  # noqa: Y015
+
+@_typing.final
+class UnbanPhraseResponse(_message.Message):
+    """Says that the ban is lifted."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UnbanPhraseResponse: _TypeAlias = UnbanPhraseResponse  # noqa: Y015

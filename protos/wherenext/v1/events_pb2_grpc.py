@@ -57,13 +57,13 @@ class EventsStub:
                 _registered_method=True)
         self.BanPhrase = channel.unary_unary(
                 '/wherenext.v1.Events/BanPhrase',
-                request_serializer=wherenext_dot_v1_dot_events__pb2.PhraseRequest.SerializeToString,
-                response_deserializer=wherenext_dot_v1_dot_events__pb2.PhraseResponse.FromString,
+                request_serializer=wherenext_dot_v1_dot_events__pb2.BanPhraseRequest.SerializeToString,
+                response_deserializer=wherenext_dot_v1_dot_events__pb2.BanPhraseResponse.FromString,
                 _registered_method=True)
         self.UnbanPhrase = channel.unary_unary(
                 '/wherenext.v1.Events/UnbanPhrase',
-                request_serializer=wherenext_dot_v1_dot_events__pb2.PhraseRequest.SerializeToString,
-                response_deserializer=wherenext_dot_v1_dot_events__pb2.PhraseResponse.FromString,
+                request_serializer=wherenext_dot_v1_dot_events__pb2.UnbanPhraseRequest.SerializeToString,
+                response_deserializer=wherenext_dot_v1_dot_events__pb2.UnbanPhraseResponse.FromString,
                 _registered_method=True)
 
 
@@ -139,13 +139,13 @@ def add_EventsServicer_to_server(servicer, server):
             ),
             'BanPhrase': grpc.unary_unary_rpc_method_handler(
                     servicer.BanPhrase,
-                    request_deserializer=wherenext_dot_v1_dot_events__pb2.PhraseRequest.FromString,
-                    response_serializer=wherenext_dot_v1_dot_events__pb2.PhraseResponse.SerializeToString,
+                    request_deserializer=wherenext_dot_v1_dot_events__pb2.BanPhraseRequest.FromString,
+                    response_serializer=wherenext_dot_v1_dot_events__pb2.BanPhraseResponse.SerializeToString,
             ),
             'UnbanPhrase': grpc.unary_unary_rpc_method_handler(
                     servicer.UnbanPhrase,
-                    request_deserializer=wherenext_dot_v1_dot_events__pb2.PhraseRequest.FromString,
-                    response_serializer=wherenext_dot_v1_dot_events__pb2.PhraseResponse.SerializeToString,
+                    request_deserializer=wherenext_dot_v1_dot_events__pb2.UnbanPhraseRequest.FromString,
+                    response_serializer=wherenext_dot_v1_dot_events__pb2.UnbanPhraseResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -282,8 +282,8 @@ class Events:
             request,
             target,
             '/wherenext.v1.Events/BanPhrase',
-            wherenext_dot_v1_dot_events__pb2.PhraseRequest.SerializeToString,
-            wherenext_dot_v1_dot_events__pb2.PhraseResponse.FromString,
+            wherenext_dot_v1_dot_events__pb2.BanPhraseRequest.SerializeToString,
+            wherenext_dot_v1_dot_events__pb2.BanPhraseResponse.FromString,
             options,
             channel_credentials,
             insecure,
@@ -309,8 +309,8 @@ class Events:
             request,
             target,
             '/wherenext.v1.Events/UnbanPhrase',
-            wherenext_dot_v1_dot_events__pb2.PhraseRequest.SerializeToString,
-            wherenext_dot_v1_dot_events__pb2.PhraseResponse.FromString,
+            wherenext_dot_v1_dot_events__pb2.UnbanPhraseRequest.SerializeToString,
+            wherenext_dot_v1_dot_events__pb2.UnbanPhraseResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -43,9 +43,9 @@ class EventsStub:
     """Erases the user, and returns once their windows are empty. Later events are a new start."""
     DeletePlace: _grpc.UnaryUnaryMultiCallable[_events_pb2.DeletePlaceRequest, _events_pb2.DeletePlaceResponse]
     """Erases a place, and returns once the store has none of it. A later update is a new start."""
-    BanPhrase: _grpc.UnaryUnaryMultiCallable[_events_pb2.PhraseRequest, _events_pb2.PhraseResponse]
+    BanPhrase: _grpc.UnaryUnaryMultiCallable[_events_pb2.BanPhraseRequest, _events_pb2.BanPhraseResponse]
     """Stops a phrase from being suggested to anyone, and returns once the store has the ban."""
-    UnbanPhrase: _grpc.UnaryUnaryMultiCallable[_events_pb2.PhraseRequest, _events_pb2.PhraseResponse]
+    UnbanPhrase: _grpc.UnaryUnaryMultiCallable[_events_pb2.UnbanPhraseRequest, _events_pb2.UnbanPhraseResponse]
     """Lifts a ban."""
 
 @_typing.type_check_only
@@ -63,9 +63,9 @@ class EventsAsyncStub(EventsStub):
     """Erases the user, and returns once their windows are empty. Later events are a new start."""
     DeletePlace: _aio.UnaryUnaryMultiCallable[_events_pb2.DeletePlaceRequest, _events_pb2.DeletePlaceResponse]  # type: ignore[assignment]
     """Erases a place, and returns once the store has none of it. A later update is a new start."""
-    BanPhrase: _aio.UnaryUnaryMultiCallable[_events_pb2.PhraseRequest, _events_pb2.PhraseResponse]  # type: ignore[assignment]
+    BanPhrase: _aio.UnaryUnaryMultiCallable[_events_pb2.BanPhraseRequest, _events_pb2.BanPhraseResponse]  # type: ignore[assignment]
     """Stops a phrase from being suggested to anyone, and returns once the store has the ban."""
-    UnbanPhrase: _aio.UnaryUnaryMultiCallable[_events_pb2.PhraseRequest, _events_pb2.PhraseResponse]  # type: ignore[assignment]
+    UnbanPhrase: _aio.UnaryUnaryMultiCallable[_events_pb2.UnbanPhraseRequest, _events_pb2.UnbanPhraseResponse]  # type: ignore[assignment]
     """Lifts a ban."""
 
 class EventsServicer(metaclass=_abc_1.ABCMeta):
@@ -108,17 +108,17 @@ class EventsServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def BanPhrase(
         self,
-        request: _events_pb2.PhraseRequest,
+        request: _events_pb2.BanPhraseRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_events_pb2.PhraseResponse, _abc.Awaitable[_events_pb2.PhraseResponse]]:
+    ) -> _typing.Union[_events_pb2.BanPhraseResponse, _abc.Awaitable[_events_pb2.BanPhraseResponse]]:
         """Stops a phrase from being suggested to anyone, and returns once the store has the ban."""
 
     @_abc_1.abstractmethod
     def UnbanPhrase(
         self,
-        request: _events_pb2.PhraseRequest,
+        request: _events_pb2.UnbanPhraseRequest,
         context: _ServicerContext,
-    ) -> _typing.Union[_events_pb2.PhraseResponse, _abc.Awaitable[_events_pb2.PhraseResponse]]:
+    ) -> _typing.Union[_events_pb2.UnbanPhraseResponse, _abc.Awaitable[_events_pb2.UnbanPhraseResponse]]:
         """Lifts a ban."""
 
 def add_EventsServicer_to_server(servicer: EventsServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -17,6 +17,6 @@ def events_handlers(log: Log, store: Store) -> Handlers:
         "GetUser": partial(get_user, store),
         "DeleteUser": removals.delete_user,
         "DeletePlace": removals.delete_place,
-        "BanPhrase": partial(removals.set_ban, is_banned=True),
-        "UnbanPhrase": partial(removals.set_ban, is_banned=False),
+        "BanPhrase": removals.ban_phrase,
+        "UnbanPhrase": removals.unban_phrase,
     }

@@ -41,15 +41,22 @@ class Removals:
         )
         return api.DeletePlaceResponse()
 
-    async def set_ban(self, request: api.PhraseRequest, is_banned: bool) -> api.PhraseResponse:
-        now = await self._append(BANS, PhraseBan(text=request.text, lifted=not is_banned))
+    async def ban_phrase(self, request: api.BanPhraseRequest) -> api.BanPhraseResponse:
+        await self._set_ban(PhraseBan(text=request.text))
+        return api.BanPhraseResponse()
+
+    async def unban_phrase(self, request: api.UnbanPhraseRequest) -> api.UnbanPhraseResponse:
+        await self._set_ban(PhraseBan(text=request.text, lifted=True))
+        return api.UnbanPhraseResponse()
+
+    async def _set_ban(self, ban: PhraseBan) -> None:
+        now = await self._append(BANS, ban)
         await until_applied(
             self._store,
             "the change",
-            [phrase_key(fold(request.text))],
+            [phrase_key(fold(ban.text))],
             lambda _, value: parse_phrase(value).ban_micros >= now,
         )
-        return api.PhraseResponse()
 
     async def _append(self, kind: ItemKind, marker: object) -> int:
         """Returns the marker's time."""
