@@ -1,4 +1,4 @@
-"""Short names for NumPy array types."""
+"""Short names for NumPy array types, and a step that NumPy lacks."""
 
 from typing import Any
 
@@ -9,3 +9,11 @@ Array = NDArray[Any]
 Bools = NDArray[np.bool_]
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
+
+
+def is_among_first(groups: Ints, most: int) -> Bools:
+    """Marks the first `most` entries of each group."""
+    order = groups.argsort(stable=True)
+    is_marked = np.empty(len(groups), bool)
+    is_marked[order] = np.arange(len(groups)) - groups[order].searchsorted(groups[order]) < most
+    return is_marked

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 from wherenext.domain.codec import new_stored, parse_or_reset
 from wherenext.domain.keys import REPAIRS_KEY, ROSTER_PREFIX
-from wherenext.storage.store import Store, Write
+from wherenext.storage.store import Store, Write, try_writes
 from wherenext.v1.state_pb2 import StoredRepairs, StoredRoster
 
 Repairs = dict[bytes, int]  # by key: how often a worker has passed over records for it
@@ -29,8 +29,7 @@ async def enrol(store: Store, written_keys: Iterable[bytes]) -> None:
             if new := b"".join(entry for entry in entries[key] if entry not in roster.entries):
                 roster.entries += new
                 writes.append(Write(key, value, roster.SerializeToString()))
-        made = await store.compare_and_set(writes) if writes else []
-        keys = [write.key for write, is_made in zip(writes, made, strict=True) if not is_made]
+        keys = await try_writes(store, writes)
 
 
 async def lost_keys(store: Store, absent_keys: Sequence[bytes]) -> list[bytes]:
@@ -69,9 +68,7 @@ async def _change(store: Store, change: Callable[[Repairs], Repairs]) -> None:
         for key, skips in sorted(change(_parsed(value)).items()):
             stored.entries.add(key=key, skips=skips)
         changed = stored.SerializeToString() if stored.entries else None
-        if changed == value or all(
-            await store.compare_and_set([Write(REPAIRS_KEY, value, changed)])
-        ):
+        if changed == value or not await try_writes(store, [Write(REPAIRS_KEY, value, changed)]):
             return
 
 

@@ -16,7 +16,7 @@ from wherenext.process.lifecycle import when_available
 from wherenext.storage.log import ConsumedRecord, Log, ProducedRecord
 from wherenext.storage.records import DecodedBatch, unpack
 from wherenext.storage.repairs import enrol, lost_keys, request_repairs
-from wherenext.storage.store import Store, Update, Write
+from wherenext.storage.store import Store, Update, try_writes
 
 RECORDS = Counter("wherenext_records_applied", "Records of the log that reached the store.")
 DEAD_LETTERS = Counter("wherenext_dead_letters", "Records that were refused, whole or in part.")
@@ -83,7 +83,7 @@ class EventProcessor:
                 await self.update(merged.counts.updates())
                 # d. The windows. Where another worker wrote first, merge again with its window:
                 # overwriting it would lose that worker's events.
-                overtaken = await self._compare_and_set(merged.writes)
+                overtaken = await try_writes(self._store, merged.writes)
                 users = [key.removeprefix(kind.window_prefix) for key in overtaken]
                 # e. The roster, last: a window that it names must exist, or it would seem lost.
                 await enrol(self._store, merged.to_enrol)
@@ -102,7 +102,7 @@ class EventProcessor:
                     else:
                         damaged.append(key)
             await request_repairs(self._store, damaged, skipped=True)
-            keys = await self._compare_and_set([w for w in writes if w.value != w.expected])
+            keys = await try_writes(self._store, [w for w in writes if w.value != w.expected])
 
     async def _read(
         self, keys: list[bytes], repairing: Container[bytes]
@@ -113,11 +113,6 @@ class EventProcessor:
         lost = set() if self.is_refilling else set(await lost_keys(self._store, absent))
         await request_repairs(self._store, lost, skipped=True)
         return [(key, value) for key, value in found if key not in lost]
-
-    async def _compare_and_set(self, writes: list[Write]) -> list[bytes]:
-        """Returns the keys that another worker changed meanwhile."""
-        made = await self._store.compare_and_set(writes) if writes else []
-        return [write.key for write, is_made in zip(writes, made, strict=True) if not is_made]
 
 
 def _active_places(batch: DecodedBatch) -> Iterator[str]:

@@ -73,9 +73,7 @@ class Repairer:
         broken = []
         for key, value in zip(keys, await self._store.read(keys), strict=True):
             try:
-                _parser(key)(
-                    value or b""
-                )  # no bytes have no version, so a lost value is damaged too
+                _parser(key)(value or b"")  # empty bytes are damaged, so a lost value counts too
             except Damaged:
                 broken.append((key, value))
         return broken

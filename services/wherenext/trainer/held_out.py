@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wherenext.common.arrays import Bools, Ints
+from wherenext.common.arrays import Ints, is_among_first
 from wherenext.datasets.dataset import EventsByUser
 from wherenext.models.data.timeline import TEST, VALIDATION, Split, Timeline
 
@@ -64,7 +64,7 @@ def hold_out(
     is_kept = np.ones(len(timeline.events), bool)
     is_test, is_training = times >= test_from, times < validation_from
     for part in (is_test, ~is_test & ~is_training, is_training):
-        is_kept[labels[part]] = _is_among_first(users[part], least.most_for_one(users[part]))
+        is_kept[labels[part]] = is_among_first(users[part], least.most_for_one(users[part]))
     flags = iter(is_kept.tolist())
     kept = {user: [e for e in events if next(flags)] for user, events in by_user.items()}
     return kept, Split(validation_from=validation_from, test_from=test_from)
@@ -79,7 +79,7 @@ def even_out_validation(timeline: Timeline) -> None:
     if len(labels):
         users = timeline.users[labels]
         median = math.ceil(np.median(np.unique(users, return_counts=True)[1]))
-        timeline.parts[labels[~_is_among_first(users, median)]] = TEST
+        timeline.parts[labels[~is_among_first(users, median)]] = TEST
 
 
 def _cuts(times: Ints, users: Ints, seen_through: int, least: Minimum) -> tuple[int, int]:
@@ -92,7 +92,7 @@ def _cuts(times: Ints, users: Ints, seen_through: int, least: Minimum) -> tuple[
     # Where there are plenty, half of the new ones are left for the candidate to learn from.
     wanted = max(min(total // 10, new // 2, _MAX_HELD_OUT), 2 * least.labels)
     enough_labels = _start_of(min(wanted, new, total // 3), times, users, least.shares)
-    enough_users = int(times[_is_among_first(users, 1)][least.users - 1])
+    enough_users = int(times[is_among_first(users, 1)][least.users - 1])
     test_from = validation_from = min(enough_labels, enough_users)
 
     is_older = times < test_from
@@ -107,12 +107,4 @@ def _cuts(times: Ints, users: Ints, seen_through: int, least: Minimum) -> tuple[
 
 def _start_of(wanted: int, times: Ints, users: Ints, shares: int) -> int:
     """The latest time since which there are `wanted` labels, with one share at most from a user."""
-    return int(times[_is_among_first(users, math.ceil(wanted / shares))][wanted - 1])
-
-
-def _is_among_first(users: Ints, most: int) -> Bools:
-    """Marks the first `most` entries of each user."""
-    order = users.argsort(stable=True)
-    is_marked = np.empty(len(users), bool)
-    is_marked[order] = np.arange(len(users)) - users[order].searchsorted(users[order]) < most
-    return is_marked
+    return int(times[is_among_first(users, math.ceil(wanted / shares))][wanted - 1])

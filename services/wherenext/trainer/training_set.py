@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from wherenext.common.arrays import Ints
+from wherenext.common.arrays import Ints, is_among_first
 from wherenext.datasets.dataset import Dataset, EventsByUser, without_removed
 from wherenext.domain.kinds import EVENT_KINDS, EventKind, Topic
 from wherenext.domain.window import Event, in_order
@@ -70,9 +70,7 @@ def _capped(table: pa.Table, cap: int) -> pa.Table:
     """Each user's newest `cap` events, newest first."""
     table = table.sort_by([("time", "descending")])
     users = compute.index_in(table["user_hash"], compute.unique(table["user_hash"])).to_numpy()
-    order = users.argsort(stable=True)
-    newer = np.arange(len(order)) - users[order].searchsorted(users[order])  # of the same user's
-    return table.take(np.sort(order[newer < cap]))
+    return table.filter(is_among_first(users, cap))
 
 
 def _by_user(table: pa.Table) -> EventsByUser:

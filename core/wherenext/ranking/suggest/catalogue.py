@@ -19,7 +19,6 @@ from wherenext.ranking.suggest.nearest_place import NearestPlaceIndex
 from wherenext.ranking.suggest.prefix_index import PrefixIndex
 
 UNKNOWN_KM = -1.0
-_NOWHERE = NearestPlaceIndex(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((1, 3)))
 
 
 class _Listing(NamedTuple):
@@ -200,8 +199,6 @@ class PhraseCatalogue(Items):
         self._touch(row)
 
     def _index_of(self, area: Area) -> NearestPlaceIndex:
-        if not len(area.rows):  # most of the Earth, which must not take an index for each area
-            return _NOWHERE
         if area not in self._indexes:
             listed = (self._listings.get(place, _Listing()).name for place in area.rows.tolist())
             names = np.fromiter(listed, np.int64, len(area.rows))

@@ -55,3 +55,9 @@ class Store(Protocol):
         """
 
     async def aclose(self) -> None: ...
+
+
+async def try_writes(store: Store, writes: Sequence[Write]) -> list[bytes]:
+    """Returns the keys that another writer changed meanwhile, and so were not written."""
+    made = await store.compare_and_set(writes) if writes else []
+    return [write.key for write, is_made in zip(writes, made, strict=True) if not is_made]
