@@ -118,6 +118,10 @@ def filled(message, chance):
     for field in message.DESCRIPTOR.fields:
         for _ in range(chance.choice((0, 1, 3) if field.is_repeated else (0, 1, 1))):
             held = getattr(message, field.name)
+            if field.message_type and field.message_type.GetOptions().map_entry:
+                key, value = (chance.choice(_values_of(f)) for f in field.message_type.fields)
+                held[key] = value
+                continue
             if field.message_type:
                 part = held.add() if field.is_repeated else held
                 usual = {"Timestamp": at(chance.randrange(99)), "Location": MADRID}.get(

@@ -81,9 +81,14 @@ def parse_or_reset(message_type: type[Stored], value: bytes | None) -> Stored:
         return new_stored(message_type)
 
 
+def encode(stored: state.StoredPlace | state.StoredPhrase) -> bytes:
+    """Equal values give equal bytes, though a map's entries have no order."""
+    return stored.SerializeToString(deterministic=True)
+
+
 def encode_unless_empty(stored: state.StoredPlace | state.StoredPhrase) -> bytes | None:
     """None deletes the key, so that nothing is left of what only deleted users knew."""
     for field, value in stored.ListFields():
         if isinstance(value, state.StoredCrowd) and not value.hashes:
             stored.ClearField(field.name)  # type: ignore[arg-type]
-    return stored.SerializeToString() if len(stored.ListFields()) > 1 else None
+    return encode(stored) if len(stored.ListFields()) > 1 else None

@@ -5,13 +5,19 @@ date says only when it was last saved or copied, so its rows must not undo what 
 """
 
 import math
-from typing import Any
+from itertools import chain, repeat
 
 from wherenext.common import clock, geo
 from wherenext.domain import distinct_users, streaks, unverified
 from wherenext.domain.codec import parse_stored
 from wherenext.domain.keys import PLACE_PREFIX
-from wherenext.domain.place_fields import PLACE_FIELDS, PlaceField, is_given
+from wherenext.domain.place_fields import (
+    FIELD_NUMBERS,
+    PLACE_FIELDS,
+    comparable,
+    copy_field,
+    given_fields,
+)
 from wherenext.v1.resources_pb2 import Location, Place
 from wherenext.v1.state_pb2 import StoredPlace
 
@@ -42,12 +48,11 @@ def current(stored: StoredPlace) -> Place:
         return stored.place if stored.set_micros else stored.undated_place
     place = Place()
     place.CopyFrom(stored.place)
-    for field, time, streak in zip(
-        PLACE_FIELDS, stored.set_micros, stored.undated_streaks, strict=False
-    ):
+    times = chain(stored.set_micros, repeat(0))  # a field may be newer than the stored value
+    for field, time, streak in zip(PLACE_FIELDS, times, stored.undated_streaks, strict=False):
         is_flagged = field.type is bool and getattr(place, field.name)
         if streak.first_micros > time and not is_flagged:
-            _copy(field, stored.undated_place, place)
+            copy_field(field, stored.undated_place, place)
     return place
 
 
@@ -80,13 +85,12 @@ def apply_update(stored: StoredPlace, update: Place, received: int) -> None:
     time, before = update_time(update, received), _position(current(stored).location)
     merge = _merge_undated if update.undated else _merge_dated
     (stored.undated_place if update.undated else stored.place).place_id = update.place_id
-    for index, field in enumerate(PLACE_FIELDS):
-        if is_given(update, field):
-            is_news = merge(stored, index, update, time)
-            if field.type is Location:
-                _note_step(stored, index, before)
-                if is_news:
-                    _note_sighting(stored, update.location, time)
+    for field in given_fields(update):
+        is_news = merge(stored, index := FIELD_NUMBERS[field.name], update, time)
+        if field.type is Location:
+            _note_step(stored, index, before)
+            if is_news:
+                _note_sighting(stored, update.location, time)
 
 
 def apply_deletion(stored: StoredPlace, time: int) -> None:
@@ -113,8 +117,8 @@ def as_updates(stored: StoredPlace) -> list[tuple[Place, int]]:
         for field, time in zip(PLACE_FIELDS, times, strict=False):
             if time:
                 empty = Place(place_id=source.place_id, undated=is_undated)
-                _copy(field, source, update := updates.setdefault((is_undated, time), empty))
-                if not is_given(update, field):
+                copy_field(field, source, update := updates.setdefault((is_undated, time), empty))
+                if field not in given_fields(update):
                     update.clear_fields.append(field.name)
     return [(update, time) for (_, time), update in updates.items()]
 
@@ -123,24 +127,24 @@ def _merge_dated(stored: StoredPlace, index: int, update: Place, time: int) -> b
     field, times = PLACE_FIELDS[index], stored.set_micros
     times.extend([0] * (len(PLACE_FIELDS) - len(times)))
     # At equal times the greater value wins. For a flag that is true, which shows less.
-    if (time, _value(update, field)) > (times[index], _value(stored.place, field)):
+    if (time, comparable(update, field)) > (times[index], comparable(stored.place, field)):
         times[index] = time
-        _copy(field, update, stored.place)
+        copy_field(field, update, stored.place)
     return True
 
 
 def _merge_undated(stored: StoredPlace, index: int, update: Place, time: int) -> bool:
     """False for a value that the rows have had already, which keeps its earlier time."""
-    while len(stored.undated_streaks) < len(PLACE_FIELDS):
+    while len(stored.undated_streaks) <= index:
         stored.undated_streaks.add()
     field, streak = PLACE_FIELDS[index], stored.undated_streaks[index]
-    given, held = _value(update, field), _value(stored.undated_place, field)
+    given, held = comparable(update, field), comparable(stored.undated_place, field)
     if streak.first_micros and given == held:
         streaks.note_same(streak, time)
         return False
     if (time, given) > (streaks.last_time(streak), held):
         streaks.note_new(streak, time)
-        _copy(field, update, stored.undated_place)
+        copy_field(field, update, stored.undated_place)
     else:
         streaks.note_old(streak, time)
     return True
@@ -167,17 +171,3 @@ def _note_sighting(stored: StoredPlace, location: Location, time: int) -> None:
 
 def _position(location: Location) -> geo.Point:
     return geo.point(location.latitude, location.longitude)
-
-
-def _value(place: Place, field: PlaceField) -> Any:
-    value = getattr(place, field.name)
-    return (value.latitude, value.longitude) if field.type is Location else value
-
-
-def _copy(field: PlaceField, source: Place, target: Place) -> None:
-    value = getattr(source, field.name)
-    if field.type is Location:  # not CopyFrom, which would also keep a producer's unknown fields
-        location = getattr(target, field.name)
-        location.latitude, location.longitude = value.latitude, value.longitude
-    else:
-        setattr(target, field.name, value)

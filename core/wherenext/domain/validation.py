@@ -1,11 +1,13 @@
 """The checks on events, the same for the API, the topics and files. Each error names its field."""
 
+from collections.abc import Sequence
+
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from wherenext.common import clock
 from wherenext.domain import unverified
 from wherenext.domain.keys import PHRASE_PREFIX, PLACE_PREFIX
-from wherenext.domain.place_fields import PLACE_FIELDS, is_given
+from wherenext.domain.place_fields import PLACE_FIELDS, set_fields
 from wherenext.domain.query_location import TRAVEL_MODES
 from wherenext.domain.weather import CONDITION_CODES, CONDITIONS
 from wherenext.errors import InvalidInput
@@ -21,6 +23,7 @@ from wherenext.v1.resources_pb2 import CheckIn, Location, Place, Query, Route, W
 
 MAX_ID_LENGTH = 128
 MAX_TEXT_LENGTH = 256
+MAX_ENTRIES, MAX_ENTRIES_LENGTH = 200, 4000  # of a place's list or map, and its texts together
 CLOCK_TOLERANCE = 5 * clock.MINUTE
 
 
@@ -99,22 +102,38 @@ def check_query(query: Query, received: int) -> None:
 
 def check_place(place: Place, received: int) -> None:
     check_id("place_id", place.place_id)
-    given = [field for field in PLACE_FIELDS if is_given(place, field)]
-    for field in given:
+    values = dict(set_fields(place))
+    for field, value in values.items():
         if field.type is str:
-            check_text(field.name, getattr(place, field.name))
+            check_text(field.name, value)
         elif field.type is Location:
-            check_location(field.name, getattr(place, field.name))
+            check_location(field.name, value)
+        elif field.type is float and not 0 <= value <= 1:
+            raise InvalidInput(f"{field.name} must be between 0 and 1")
+        elif field.type in (list, dict):
+            texts = [*value, *value.values()] if field.type is dict else value
+            _check_entries(field.name, len(value), texts)
+    if place.merged_into:
+        check_id("merged_into", place.merged_into)
+        if place.merged_into == place.place_id:
+            raise InvalidInput("merged_into must name another place")
     if place.HasField("update_time"):
         check_past_time("update_time", place.update_time, received)
     if cleared := place.clear_fields:
-        empty = {f.name for f in given if f.type is str and not getattr(place, f.name)}
-        if len(cleared) != len(empty):
+        empty = [f.name for f in PLACE_FIELDS if f.can_be_cleared and f not in values]
+        if len(set(empty).intersection(cleared)) != len(cleared):
             raise InvalidInput(
-                "clear_fields may name only texts that the update leaves empty, once"
+                f"clear_fields may name, once each, what is left empty: {', '.join(empty)}"
             )
-    if not given:
+    if not (values or cleared):
         raise InvalidInput("location is required, unless the update gives some other field")
+
+
+def _check_entries(field: str, count: int, texts: Sequence[str]) -> None:
+    if count > MAX_ENTRIES:
+        raise InvalidInput(f"{field} has {count} entries, and the limit is {MAX_ENTRIES}")
+    check_text(f"an entry of {field}", max(texts, key=len))
+    check_text(field, "".join(texts), MAX_ENTRIES_LENGTH)
 
 
 def check_observation(observation: WeatherObservation, received: int) -> None:

@@ -40,4 +40,9 @@ def min_visitors(place: Place) -> float:
     """A place's `min_users`."""
     if place.HasField("private"):
         return math.inf if place.private else 0
-    return math.inf if is_dwelling(place.category) else MIN_USERS_TO_GO_PUBLIC
+    return math.inf if is_lived_in(place) else MIN_USERS_TO_GO_PUBLIC
+
+
+def is_lived_in(place: Place) -> bool:
+    """Whether any of its categories is a dwelling or a shelter."""
+    return is_dwelling(place.category) or any(map(is_dwelling, place.categories))

@@ -23,7 +23,11 @@ _VERSION_KEY = b"format_version"  # in each file's metadata; a file without it i
 _STORED_NAMES = {"kind": "is_query", "location": "detail", "clock_skew": "lead"}
 _STORED_TYPES = {"is_query": pa.bool_(), "time": pa.timestamp("us", "UTC")}
 _ADDED_IN_VERSION_2: dict[Topic, dict[str, Any]] = {
-    Topic.PLACES: {"clear_fields": "", "undated": False},
+    Topic.PLACES: {
+        **dict.fromkeys(("categories", "brand", "address", "other_names", "opening_hours"), ""),
+        **{"prominence": None, "attributes": "", "merged_into": ""},
+        **{"clear_fields": "", "undated": False},
+    },
     Topic.DELETIONS: {"dropped_through": 0, "place_id": None, "phrase": None, "is_banned": None},
 }
 

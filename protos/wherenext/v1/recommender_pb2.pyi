@@ -85,7 +85,7 @@ class RecommendRequest(_message.Message):
 
     @_builtins.property
     def categories(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Keeps places in any of these categories, in any letter case."""
+        """Keeps places whose main or further categories include one of these, in any letter case."""
 
     @_builtins.property
     def exclude_place_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -155,6 +155,26 @@ class RecommendedPlace(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class AttributesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     PLACE_ID_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
     CATEGORY_FIELD_NUMBER: _builtins.int
@@ -162,6 +182,13 @@ class RecommendedPlace(_message.Message):
     SCORE_FIELD_NUMBER: _builtins.int
     DISTANCE_METERS_FIELD_NUMBER: _builtins.int
     REASON_FIELD_NUMBER: _builtins.int
+    CATEGORIES_FIELD_NUMBER: _builtins.int
+    BRAND_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    OTHER_NAMES_FIELD_NUMBER: _builtins.int
+    OPENING_HOURS_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    IS_OPEN_FIELD_NUMBER: _builtins.int
     place_id: _builtins.str
     """As in the catalogue."""
     name: _builtins.str
@@ -174,8 +201,28 @@ class RecommendedPlace(_message.Message):
     """From the request's location, or else the last check-in. Absent where there is neither."""
     reason: _builtins.str
     """A short fact in English that links the user to the place."""
+    brand: _builtins.str
+    """As in the catalogue."""
+    address: _builtins.str
+    """As in the catalogue."""
+    opening_hours: _builtins.str
+    """As in the catalogue."""
+    is_open: _builtins.bool
+    """By its hours, at the time asked about. Absent where they do not say."""
     @_builtins.property
     def location(self) -> _resources_pb2.Location:
+        """As in the catalogue."""
+
+    @_builtins.property
+    def categories(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As in the catalogue."""
+
+    @_builtins.property
+    def other_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """As in the catalogue."""
+
+    @_builtins.property
+    def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """As in the catalogue."""
 
     def __init__(
@@ -188,14 +235,26 @@ class RecommendedPlace(_message.Message):
         score: _builtins.float = ...,
         distance_meters: _builtins.float | None = ...,
         reason: _builtins.str = ...,
+        categories: _abc.Iterable[_builtins.str] | None = ...,
+        brand: _builtins.str = ...,
+        address: _builtins.str = ...,
+        other_names: _abc.Iterable[_builtins.str] | None = ...,
+        opening_hours: _builtins.str = ...,
+        attributes: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        is_open: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_distance_meters", b"_distance_meters", "distance_meters", b"distance_meters", "location", b"location"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_distance_meters", b"_distance_meters", "_is_open", b"_is_open", "distance_meters", b"distance_meters", "is_open", b"is_open", "location", b"location"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_distance_meters", b"_distance_meters", "category", b"category", "distance_meters", b"distance_meters", "location", b"location", "name", b"name", "place_id", b"place_id", "reason", b"reason", "score", b"score"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_distance_meters", b"_distance_meters", "_is_open", b"_is_open", "address", b"address", "attributes", b"attributes", "brand", b"brand", "categories", b"categories", "category", b"category", "distance_meters", b"distance_meters", "is_open", b"is_open", "location", b"location", "name", b"name", "opening_hours", b"opening_hours", "other_names", b"other_names", "place_id", b"place_id", "reason", b"reason", "score", b"score"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__distance_meters: _TypeAlias = _typing.Literal["distance_meters"]  # noqa: Y015
     _WhichOneofArgType__distance_meters: _TypeAlias = _typing.Literal["_distance_meters", b"_distance_meters"]  # noqa: Y015
+    _WhichOneofReturnType__is_open: _TypeAlias = _typing.Literal["is_open"]  # noqa: Y015
+    _WhichOneofArgType__is_open: _TypeAlias = _typing.Literal["_is_open", b"_is_open"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__distance_meters) -> _WhichOneofReturnType__distance_meters | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__is_open) -> _WhichOneofReturnType__is_open | None: ...
 
 Global___RecommendedPlace: _TypeAlias = RecommendedPlace  # noqa: Y015
 

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -19,9 +20,49 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _Withheld:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _WithheldEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Withheld.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    WITHHELD_UNSPECIFIED: _Withheld.ValueType  # 0
+    """They are shown it."""
+    WITHHELD_MERGED: _Withheld.ValueType  # 1
+    """It is a duplicate of another place."""
+    WITHHELD_NO_LOCATION: _Withheld.ValueType  # 2
+    """It has no location yet."""
+    WITHHELD_HIDDEN: _Withheld.ValueType  # 3
+    """`hidden` is true."""
+    WITHHELD_PRIVATE: _Withheld.ValueType  # 4
+    """`private` is true."""
+    WITHHELD_DWELLING: _Withheld.ValueType  # 5
+    """`private` is not set, and a category says that people live or take shelter there."""
+    WITHHELD_FEW_VISITORS: _Withheld.ValueType  # 6
+    """`private` is not set, and it has under 20 verified visitors."""
+
+class Withheld(_Withheld, metaclass=_WithheldEnumTypeWrapper):
+    """Why strangers are not shown a place. Of several reasons, the first in this order is given."""
+
+WITHHELD_UNSPECIFIED: Withheld.ValueType  # 0
+"""They are shown it."""
+WITHHELD_MERGED: Withheld.ValueType  # 1
+"""It is a duplicate of another place."""
+WITHHELD_NO_LOCATION: Withheld.ValueType  # 2
+"""It has no location yet."""
+WITHHELD_HIDDEN: Withheld.ValueType  # 3
+"""`hidden` is true."""
+WITHHELD_PRIVATE: Withheld.ValueType  # 4
+"""`private` is true."""
+WITHHELD_DWELLING: Withheld.ValueType  # 5
+"""`private` is not set, and a category says that people live or take shelter there."""
+WITHHELD_FEW_VISITORS: Withheld.ValueType  # 6
+"""`private` is not set, and it has under 20 verified visitors."""
+Global___Withheld: _TypeAlias = Withheld  # noqa: Y015
+
 @_typing.final
 class Location(_message.Message):
-    """A point on the Earth (WGS 84)."""
+    """A point on the Earth (WGS 84). A request must give both coordinates, even one that is 0."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -34,14 +75,21 @@ class Location(_message.Message):
     def __init__(
         self,
         *,
-        latitude: _builtins.float = ...,
-        longitude: _builtins.float = ...,
+        latitude: _builtins.float | None = ...,
+        longitude: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_latitude", b"_latitude", "_longitude", b"_longitude", "latitude", b"latitude", "longitude", b"longitude"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["latitude", b"latitude", "longitude", b"longitude"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_latitude", b"_latitude", "_longitude", b"_longitude", "latitude", b"latitude", "longitude", b"longitude"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__latitude: _TypeAlias = _typing.Literal["latitude"]  # noqa: Y015
+    _WhichOneofArgType__latitude: _TypeAlias = _typing.Literal["_latitude", b"_latitude"]  # noqa: Y015
+    _WhichOneofReturnType__longitude: _TypeAlias = _typing.Literal["longitude"]  # noqa: Y015
+    _WhichOneofArgType__longitude: _TypeAlias = _typing.Literal["_longitude", b"_longitude"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__latitude) -> _WhichOneofReturnType__latitude | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__longitude) -> _WhichOneofReturnType__longitude | None: ...
 
 Global___Location: _TypeAlias = Location  # noqa: Y015
 
@@ -160,10 +208,30 @@ Global___Query: _TypeAlias = Query  # noqa: Y015
 @_typing.final
 class Place(_message.Message):
     """An update of a place in the catalogue. It changes only the fields that it gives, and for each
-    field the newest update wins.
+    field the newest update wins. A list or a map is replaced whole.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class AttributesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
 
     PLACE_ID_FIELD_NUMBER: _builtins.int
     NAME_FIELD_NUMBER: _builtins.int
@@ -174,6 +242,14 @@ class Place(_message.Message):
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
     CLEAR_FIELDS_FIELD_NUMBER: _builtins.int
     UNDATED_FIELD_NUMBER: _builtins.int
+    CATEGORIES_FIELD_NUMBER: _builtins.int
+    BRAND_FIELD_NUMBER: _builtins.int
+    ADDRESS_FIELD_NUMBER: _builtins.int
+    OTHER_NAMES_FIELD_NUMBER: _builtins.int
+    OPENING_HOURS_FIELD_NUMBER: _builtins.int
+    PROMINENCE_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    MERGED_INTO_FIELD_NUMBER: _builtins.int
     place_id: _builtins.str
     """The id that check-ins refer to."""
     name: _builtins.str
@@ -191,6 +267,16 @@ class Place(_message.Message):
     row changes only what differs from the last one, never loosens a flag that a dated update has
     set, and never brings back a deleted place.
     """
+    brand: _builtins.str
+    """The chain that it belongs to."""
+    address: _builtins.str
+    """On one line, as it is to be shown."""
+    opening_hours: _builtins.str
+    """In OpenStreetMap's syntax and local time, such as "Mo-Fr 08:00-18:00; Sa 09:00-13:00"."""
+    prominence: _builtins.float
+    """How well known it is, 0 to 1. It stands in for popularity until there are visits."""
+    merged_into: _builtins.str
+    """Marks it as a duplicate of that place, which takes its visits and is shown in its stead."""
     @_builtins.property
     def location(self) -> Global___Location:
         """A place is shown to no one until it has one."""
@@ -201,7 +287,19 @@ class Place(_message.Message):
 
     @_builtins.property
     def clear_fields(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Fields to make empty, such as "name" or "category". An empty text alone changes nothing."""
+        """Fields to make empty: any but the location and the flags. An empty value changes nothing."""
+
+    @_builtins.property
+    def categories(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Further categories, besides the main one."""
+
+    @_builtins.property
+    def other_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Aliases, and its names in other languages."""
+
+    @_builtins.property
+    def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Anything else that the app wants back, such as a rating or a phone number."""
 
     def __init__(
         self,
@@ -215,19 +313,31 @@ class Place(_message.Message):
         update_time: _timestamp_pb2.Timestamp | None = ...,
         clear_fields: _abc.Iterable[_builtins.str] | None = ...,
         undated: _builtins.bool = ...,
+        categories: _abc.Iterable[_builtins.str] | None = ...,
+        brand: _builtins.str = ...,
+        address: _builtins.str = ...,
+        other_names: _abc.Iterable[_builtins.str] | None = ...,
+        opening_hours: _builtins.str = ...,
+        prominence: _builtins.float | None = ...,
+        attributes: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        merged_into: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_hidden", b"_hidden", "_private", b"_private", "hidden", b"hidden", "location", b"location", "private", b"private", "update_time", b"update_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_hidden", b"_hidden", "_private", b"_private", "_prominence", b"_prominence", "hidden", b"hidden", "location", b"location", "private", b"private", "prominence", b"prominence", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hidden", b"_hidden", "_private", b"_private", "category", b"category", "clear_fields", b"clear_fields", "hidden", b"hidden", "location", b"location", "name", b"name", "place_id", b"place_id", "private", b"private", "undated", b"undated", "update_time", b"update_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_hidden", b"_hidden", "_private", b"_private", "_prominence", b"_prominence", "address", b"address", "attributes", b"attributes", "brand", b"brand", "categories", b"categories", "category", b"category", "clear_fields", b"clear_fields", "hidden", b"hidden", "location", b"location", "merged_into", b"merged_into", "name", b"name", "opening_hours", b"opening_hours", "other_names", b"other_names", "place_id", b"place_id", "private", b"private", "prominence", b"prominence", "undated", b"undated", "update_time", b"update_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__hidden: _TypeAlias = _typing.Literal["hidden"]  # noqa: Y015
     _WhichOneofArgType__hidden: _TypeAlias = _typing.Literal["_hidden", b"_hidden"]  # noqa: Y015
     _WhichOneofReturnType__private: _TypeAlias = _typing.Literal["private"]  # noqa: Y015
     _WhichOneofArgType__private: _TypeAlias = _typing.Literal["_private", b"_private"]  # noqa: Y015
+    _WhichOneofReturnType__prominence: _TypeAlias = _typing.Literal["prominence"]  # noqa: Y015
+    _WhichOneofArgType__prominence: _TypeAlias = _typing.Literal["_prominence", b"_prominence"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__hidden) -> _WhichOneofReturnType__hidden | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__private) -> _WhichOneofReturnType__private | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__prominence) -> _WhichOneofReturnType__prominence | None: ...
 
 Global___Place: _TypeAlias = Place  # noqa: Y015
 

@@ -164,6 +164,7 @@ class StoredPlace(_message.Message):
     STAY_FIELD_NUMBER: _builtins.int
     DELETION_MICROS_FIELD_NUMBER: _builtins.int
     UNVERIFIED_CROWD_FIELD_NUMBER: _builtins.int
+    DUPLICATES_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """See domain/codec.py."""
     details_micros: _builtins.int
@@ -206,6 +207,10 @@ class StoredPlace(_message.Message):
     def unverified_crowd(self) -> Global___StoredCrowd:
         """Who has an unverified check-in there."""
 
+    @_builtins.property
+    def duplicates(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The places that have ever been merged into it, ascending. Each one says whether it still is."""
+
     def __init__(
         self,
         *,
@@ -222,10 +227,11 @@ class StoredPlace(_message.Message):
         stay: Global___StoredStreak | None = ...,
         deletion_micros: _builtins.int = ...,
         unverified_crowd: Global___StoredCrowd | None = ...,
+        duplicates: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["anchor", b"anchor", "crowd", b"crowd", "place", b"place", "stay", b"stay", "undated_place", b"undated_place", "unverified_crowd", b"unverified_crowd"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["anchor", b"anchor", "crowd", b"crowd", "deletion_micros", b"deletion_micros", "details_micros", b"details_micros", "format_version", b"format_version", "hidden_micros", b"hidden_micros", "place", b"place", "private_micros", b"private_micros", "set_micros", b"set_micros", "stay", b"stay", "undated_place", b"undated_place", "undated_streaks", b"undated_streaks", "unverified_crowd", b"unverified_crowd"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["anchor", b"anchor", "crowd", b"crowd", "deletion_micros", b"deletion_micros", "details_micros", b"details_micros", "duplicates", b"duplicates", "format_version", b"format_version", "hidden_micros", b"hidden_micros", "place", b"place", "private_micros", b"private_micros", "set_micros", b"set_micros", "stay", b"stay", "undated_place", b"undated_place", "undated_streaks", b"undated_streaks", "unverified_crowd", b"unverified_crowd"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 
+from wherenext.domain.codec import encode
 from wherenext.domain.keys import WEATHER_PREFIX
 from wherenext.domain.kinds import EventKind
 from wherenext.domain.phrases import apply_ban, parse_phrase, phrase_key
@@ -41,13 +42,13 @@ def place_updates(batch: DecodedBatch) -> dict[bytes, Update]:
         for place, received in by_key.get(key, ()):
             apply_update(stored, place, received)
         # A reload that changes only times need not disturb scoring.
-        return Write(key, value, stored.SerializeToString(), _as_scoring_sees(stored) != before)
+        return Write(key, value, encode(stored), _as_scoring_sees(stored) != before)
 
     return dict.fromkeys([*by_key, *deletions], update)
 
 
 def _as_scoring_sees(stored: StoredPlace) -> tuple[bytes, int]:
-    return current(stored).SerializeToString(), moved_time(stored)
+    return current(stored).SerializeToString(deterministic=True), moved_time(stored)
 
 
 def ban_updates(batch: DecodedBatch) -> dict[bytes, Update]:

@@ -1,5 +1,6 @@
 """Turns a row of text into a checked item."""
 
+import json
 from collections.abc import Sequence
 from datetime import tzinfo
 from pathlib import Path
@@ -56,6 +57,8 @@ class Converter:
         for field in PLACE_FIELDS:
             if field.type is str:
                 values[field.name] = row.get(field.name, "")
+            elif field.type in (list, dict, float):
+                values[field.name] = json.loads(row.get(field.name) or "null")
             elif field.type is bool:
                 values[field.name] = parse_flag(field.name, row.get(field.name, ""))
         given = {type(value) for value in values.values() if value not in ("", None)}
