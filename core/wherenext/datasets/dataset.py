@@ -57,8 +57,7 @@ class Dataset:
             apply_observation(days[cell_and_day(observation)], observation)
 
         catalogue = Catalogue()
-        for place_id in sorted(places):
-            catalogue.put_stored(place_id, places[place_id])
+        catalogue.put_stored(dict(sorted(places.items())))
         for day in days.values():
             catalogue.weather.put(day)
         return catalogue

@@ -3,7 +3,7 @@
 A k-minimum-values sketch: exact up to 256 users, and within about 6% beyond.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -32,9 +32,9 @@ def size(sketch: StoredCrowd) -> int:
     return round(kept * 2**32 / sketch.ceiling) if sketch.ceiling else kept
 
 
-def size_of_union(one: StoredCrowd, other: StoredCrowd) -> int:
-    if not other.hashes:
-        return size(one)
-    ceiling = min(one.ceiling or 2**32, other.ceiling or 2**32)
-    members = np.unique(np.frombuffer(one.hashes + other.hashes, "<u4"))
+def size_of_union(sketches: Sequence[StoredCrowd]) -> int:
+    if len(filled := [each for each in sketches if each.hashes]) < 2:
+        return size(filled[0]) if filled else 0
+    ceiling = min(each.ceiling or 2**32 for each in filled)
+    members = np.unique(np.frombuffer(b"".join(each.hashes for each in filled), "<u4"))
     return round(int(np.count_nonzero(members < ceiling)) * 2**32 / ceiling)

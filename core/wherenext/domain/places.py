@@ -5,11 +5,12 @@ date says only when it was last saved or copied, so its rows must not undo what 
 """
 
 import math
+from collections.abc import Iterable
 from itertools import chain, repeat
 
 from wherenext.common import clock, geo
-from wherenext.domain import distinct_users, streaks, unverified
-from wherenext.domain.codec import parse_stored
+from wherenext.domain import streaks, unverified
+from wherenext.domain.codec import new_stored, parse_stored
 from wherenext.domain.keys import PLACE_PREFIX
 from wherenext.domain.place_fields import (
     FIELD_NUMBERS,
@@ -61,10 +62,14 @@ def moved_time(stored: StoredPlace) -> int:
     return max(stored.stay.first_micros if stored.stay.other_micros else 0, stored.deletion_micros)
 
 
-def visitor_counts(stored: StoredPlace) -> tuple[int, int]:
-    """Of everyone, which ranks the place, and of verified visitors, which can make it public."""
-    everyone = distinct_users.size_of_union(stored.crowd, stored.unverified_crowd)
-    return everyone, distinct_users.size(stored.crowd)
+def is_listed(stored: StoredPlace) -> bool:
+    """Whether visits to it count for a place of the catalogue."""
+    place = current(stored)
+    return place.HasField("location") or bool(place.merged_into)
+
+
+def are_near(one: Location, other: Location) -> bool:
+    return math.dist(_position(one), _position(other)) <= MOVE_KM
 
 
 def update_time(update: Place, received: int) -> int:
@@ -94,16 +99,19 @@ def apply_update(stored: StoredPlace, update: Place, received: int) -> None:
 
 
 def apply_deletion(stored: StoredPlace, time: int) -> None:
-    """Leaves only the time, and whatever was set after it."""
+    """Leaves only the time, the ids of its duplicates, and whatever was set after it."""
     if time <= stored.deletion_micros:
         return
     later = [
         (update, at) for update, at in as_updates(stored) if not is_erased_by(time, update, at)
     ]
-    stored.CopyFrom(parse_place(None))
-    stored.deletion_micros = time
+    stored.CopyFrom(new_stored(StoredPlace, deletion_micros=time, duplicates=stored.duplicates))
     for update, at in later:
         apply_update(stored, update, at)
+
+
+def note_duplicates(stored: StoredPlace, place_ids: Iterable[str]) -> None:
+    stored.duplicates[:] = sorted({*stored.duplicates, *place_ids})
 
 
 def as_updates(stored: StoredPlace) -> list[tuple[Place, int]]:
@@ -165,7 +173,7 @@ def _note_step(stored: StoredPlace, index: int, before: geo.Point) -> None:
 
 def _note_sighting(stored: StoredPlace, location: Location, time: int) -> None:
     """An update that came late leaves the location alone, but may show that the place has moved."""
-    is_near = math.dist(_position(location), _position(stored.anchor)) <= MOVE_KM
+    is_near = are_near(location, stored.anchor)
     (streaks.note_same if is_near else streaks.note_old)(stored.stay, time)
 
 

@@ -1,5 +1,6 @@
 """The places and the weather, in memory, in the columns that models and filters read."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from wherenext.common import geo
 from wherenext.common.arrays import Bools, Ints
 from wherenext.common.clock import Zones
-from wherenext.domain.places import current, moved_time, visitor_counts
+from wherenext.domain.listings import listings
 from wherenext.domain.visibility import is_visible, min_visitors
 from wherenext.domain.weather import WeatherTable, cell_at
 from wherenext.ranking.base import Items
@@ -40,7 +41,9 @@ class Catalogue(Items):
         self.visitor_count = np.zeros(1, np.int64)
         self.verified_count = np.zeros(1, np.int64)  # those of them with a verified check-in
         self.min_visitors = np.zeros(1)  # verified visitors before strangers may see it
-        self.moved: dict[int, int] = {}  # by row, for the few places that have: when
+        # By row, for the few places that have moved or are duplicates. See Listing.
+        self.moved: dict[int, int] = {}
+        self.survivors: dict[int, int] = {}  # each duplicate's row: that of its survivor
         # Rises when a public place appears, goes, moves or changes its text.
         self.geometry_version = 0
         self.geometry_versions = np.zeros(1, np.int64)  # the version at which each row last did
@@ -49,17 +52,27 @@ class Catalogue(Items):
         position = location.latitude, location.longitude
         return Position(geo.point(*position), self.time_zones.at(*position), cell_at(*position))
 
-    def put_stored(self, place_id: str, stored: StoredPlace) -> None:
-        place = current(stored)
-        if not place.HasField("location"):
-            if place_id not in self.rows:
-                return  # visited or flagged before it was published
-            place = Place(place_id=place_id, location=Location(), hidden=True)  # deleted
-        self.put(place, *visitor_counts(stored))
-        if moved := moved_time(stored):
-            self.moved[self.rows[place_id]] = moved
-        else:
-            self.moved.pop(self.rows[place_id], None)
+    def row_of(self, place_id: str) -> int:
+        """The row that takes its visits, or 0 for an id that is not in the catalogue."""
+        row = self.rows.get(place_id, 0)
+        return self.survivors.get(row, row)
+
+    def put_stored(self, stored: Mapping[str, StoredPlace]) -> None:
+        """By id. See `listings` for which must come together."""
+        for place_id, listing in listings(stored):
+            place, is_duplicate = listing.place, listing.survivor != place_id
+            if is_duplicate or not place.HasField("location"):
+                if place_id not in self.rows and not is_duplicate:
+                    continue  # visited or flagged before it was published
+                place = Place(place_id=place_id, location=Location(), hidden=True)
+            self.put(place, listing.visitors, listing.verified)
+            row = self.rows[place_id]
+            self.moved.pop(row, None)
+            self.survivors.pop(row, None)
+            if is_duplicate:
+                self.survivors[row] = self.rows.get(listing.survivor, 0)
+            if is_duplicate or listing.moved:
+                self.moved[row] = listing.moved
 
     def put(self, place: Place, visitor_count: int, verified_count: int | None = None) -> None:
         """By default all of its visitors are verified."""

@@ -107,7 +107,11 @@ class _History:
                 bans={text: ban for text, ban in other.bans.items() if phrase_key(text) in keys},
             )
         )
-        batch.places += (pair for pair in other.places if place_key(pair[0].place_id) in keys)
+        batch.places += (
+            (place, received)
+            for place, received in other.places
+            if place_key(place.place_id) in keys or place_key(place.merged_into) in keys
+        )
         batch.weather += (seen for seen in other.weather if weather_key(seen) in keys)
         for kind, by_user in other.events.items():
             for user, events in by_user.items():

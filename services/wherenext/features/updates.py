@@ -13,6 +13,7 @@ from wherenext.domain.places import (
     apply_update,
     current,
     moved_time,
+    note_duplicates,
     parse_place,
     place_key,
 )
@@ -30,9 +31,11 @@ _FEW_EVENTS = 16  # with more, decoding the window once is cheaper than appendin
 
 
 def place_updates(batch: DecodedBatch) -> dict[bytes, Update]:
-    by_key = defaultdict(list)
+    by_key, duplicates = defaultdict(list), defaultdict(list)
     for place, received in batch.places:
         by_key[place_key(place.place_id)].append((place, received))
+        if place.merged_into:
+            duplicates[place_key(place.merged_into)].append(place.place_id)
     deletions = {place_key(place_id): time for place_id, time in batch.place_deletions.items()}
 
     def update(key: bytes, value: bytes | None) -> Write:
@@ -41,14 +44,17 @@ def place_updates(batch: DecodedBatch) -> dict[bytes, Update]:
         apply_deletion(stored, deletions.get(key, 0))
         for place, received in by_key.get(key, ()):
             apply_update(stored, place, received)
+        if key in duplicates:
+            note_duplicates(stored, duplicates[key])
         # A reload that changes only times need not disturb scoring.
         return Write(key, value, encode(stored), _as_scoring_sees(stored) != before)
 
-    return dict.fromkeys([*by_key, *deletions], update)
+    return dict.fromkeys([*by_key, *deletions, *duplicates], update)
 
 
-def _as_scoring_sees(stored: StoredPlace) -> tuple[bytes, int]:
-    return current(stored).SerializeToString(deterministic=True), moved_time(stored)
+def _as_scoring_sees(stored: StoredPlace) -> tuple[bytes, int, int]:
+    place = current(stored).SerializeToString(deterministic=True)
+    return place, moved_time(stored), len(stored.duplicates)
 
 
 def ban_updates(batch: DecodedBatch) -> dict[bytes, Update]:

@@ -11,7 +11,7 @@ from wherenext.domain import distinct_users
 from wherenext.domain.codec import encode_unless_empty
 from wherenext.domain.kinds import PLACE, Subject
 from wherenext.domain.phrases import parse_phrase
-from wherenext.domain.places import current, parse_place
+from wherenext.domain.places import is_listed, parse_place
 from wherenext.domain.unverified import is_verified
 from wherenext.domain.visibility import is_visible
 from wherenext.domain.window import Event, Window
@@ -70,11 +70,10 @@ class UserCountUpdates:
 
     def _update_place(self, key: bytes, value: bytes | None) -> Write:
         stored = parse_place(value)
-        is_listed = current(stored).HasField("location")
         self._update_crowd(stored.crowd, (key, True), stored.deletion_micros)
-        if is_listed:
+        if listed := is_listed(stored):
             self._update_crowd(stored.unverified_crowd, (key, False), stored.deletion_micros)
-        return Write(key, value, encode_unless_empty(stored), publish_change=is_listed)
+        return Write(key, value, encode_unless_empty(stored), publish_change=listed)
 
     def _update_phrase(self, key: bytes, value: bytes | None) -> Write:
         """The text is stored only while it is public. The key is its hash."""

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from wherenext.domain import unverified
 from wherenext.domain.kinds import CHECK_INS, EVENT_KINDS
 from wherenext.domain.place_fields import shown_fields
-from wherenext.domain.places import current, moved_time, parse_place, place_key, visitor_counts
+from wherenext.domain.places import current, moved_time, parse_place, place_key
 from wherenext.domain.validation import check_id
 from wherenext.domain.visibility import is_visible, min_visitors, opens
 from wherenext.domain.window import Window, user_hash
@@ -40,7 +40,7 @@ async def _visible_places(store: Store, window: Window) -> list[Place]:
     for stored in await _read_whole(store, list(map(place_key, visited)), parse_place):
         place = current(stored)
         if place.HasField("location") and is_visible(
-            visitor_counts(stored)[1],
+            len(stored.crowd.hashes) // 4,
             min_visitors(place),
             is_hidden=place.hidden,
             is_own=opens(verified.get(place.place_id, 0), moved_time(stored)),

@@ -61,7 +61,7 @@ class CatalogueSync:
         if change.value is None:
             self._windows.note_absence(change.key)
         if change.key.startswith(PLACE_PREFIX):
-            self._catalogue.put_stored(place_id_at(change.key), parse_place(change.value))
+            self._catalogue.put_stored({place_id_at(change.key): parse_place(change.value)})
         elif change.key.startswith(PHRASE_PREFIX):
             self._apply_phrase(change.key, parse_phrase(change.value))
         elif change.key.startswith(WEATHER_PREFIX):

@@ -110,7 +110,7 @@ def recommend_input(
 
 
 def _filters(request: RecommendRequest, asked: RecommendInput, catalogue: Catalogue) -> Filters:
-    excluded = [catalogue.rows.get(place_id, 0) for place_id in request.exclude_place_ids]
+    excluded = list(map(catalogue.row_of, request.exclude_place_ids))
     if request.exclude_visited:
         excluded += asked.history.visited().tolist()
     numbers = catalogue.category_numbers

@@ -15,14 +15,18 @@ from wherenext.v1.state_pb2 import StoredWindow
 
 def place_history(window: StoredWindow, catalogue: Catalogue, until: int | None) -> History:
     """Leaves out visits to unpublished places, and to non-public ones that no visit opens."""
-    row_of, subjects, moved = catalogue.rows.get, window.subjects[:], catalogue.moved
-    rows = [row_of(subject, 0) for subject in subjects]
+    own_row, subjects, moved = catalogue.rows.get, window.subjects[:], catalogue.moved
+    rows = [own_row(subject, 0) for subject in subjects]
     if 0 in rows or (moved and not moved.keys().isdisjoint(rows)):
         times = np.frombuffer(window.subject_times, "<i8").tolist()
-        verified = dict(zip(rows, times, strict=True))  # an unverified subject has row 0
-        rows = [row_of(unverified.unmarked(subject), 0) for subject in subjects]
+        opened = {
+            catalogue.survivors.get(row, row)
+            for row, time in zip(rows, times, strict=True)  # an unverified subject has row 0
+            if opens(time, moved.get(row, 0))
+        }
+        rows = [catalogue.row_of(unverified.unmarked(subject)) for subject in subjects]
         rows = [
-            row if is_public or opens(verified.get(row, 0), moved.get(row, 0)) else 0
+            row if is_public or row in opened else 0
             for row, is_public in zip(rows, catalogue.public[rows].tolist(), strict=True)
         ]
     return History.of_window(window, rows, until)

@@ -94,10 +94,10 @@ class Timeline:
         first: Bools = self.first_by_user(subjects * self.is_verified) & self.is_verified
         return first
 
-    def users_before(self, subjects: Ints) -> Ints:
-        """For each event, how many distinct users had an earlier, verified one with its subject."""
+    def count_before(self, subjects: Ints, marked: Bools) -> Ints:
+        """For each event, how many earlier ones with its subject are marked."""
         order = np.lexsort((self.times, subjects))
-        is_first = self.first_verified(subjects)[order]
+        is_first = marked[order]
         so_far = is_first.cumsum() - is_first
         user_count = np.empty(len(order), np.int64)
         user_count[order] = so_far - so_far[subjects[order].searchsorted(subjects[order])]

@@ -16,15 +16,16 @@ from wherenext.ranking.vocabulary import Vocabulary
 class CheckInTimeline(Timeline):
     def __init__(self, dataset: Dataset, split: Split, known_before: Vocabulary) -> None:
         self.catalogue = dataset.catalogue()
-        known = self.catalogue.rows
         by_user = usable_check_ins(dataset, self.catalogue)
         if not by_user:
             raise InvalidInput(f"{dataset.name} has no check-in at a place that `places` lists")
         super().__init__(by_user, split)
-        self.rows = np.array([known[unmarked(event.subject)] for event in self.events], np.int64)
+        place_ids = (unmarked(event.subject) for event in self.events)
+        self.rows = np.fromiter(map(self.catalogue.row_of, place_ids), np.int64)
         self.first_ever = self.first_by_user(self.rows)
         self._first_verified = self.first_verified(self.rows)
-        self.was_public = self.catalogue.would_be_public(self.rows, self.users_before(self.rows))
+        visitors = self.count_before(self.rows, self._first_verified)
+        self.was_public = self.catalogue.would_be_public(self.rows, visitors)
         self.history = HistoryIndex(self, self.rows).before
         self._counted_until = -1
         self.count_users(until=0)

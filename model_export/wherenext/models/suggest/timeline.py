@@ -37,9 +37,9 @@ class QueryTimeline(Timeline):
         self._first_visits = [
             np.array(
                 [
-                    (catalogue.rows[place_id], time)
+                    row_and_time
                     for events in check_ins
-                    for place_id, time in first_times(events, only_verified).items()
+                    for row_and_time in first_times(events, catalogue, only_verified).items()
                 ],
                 np.int64,
             ).reshape(-1, 2)
@@ -53,7 +53,7 @@ class QueryTimeline(Timeline):
         ]  # as a name or a category, since no one is counted yet
         self.count_users(until=0)
         is_listed |= phrases.visitor_count[self.rows] > 0
-        self.was_public = is_listed | is_visible(self.users_before(self.rows))
+        self.was_public = is_listed | is_visible(self.count_before(self.rows, self._first_verified))
         # Public phrases only: a bundle must not hold what one person typed.
         popularity = phrases.public * (phrases.searcher_count + phrases.visitor_count)
         rows = [
