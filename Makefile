@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --system-certs --python $(BIN)/python -c constraints.txt
 PROTOC := PATH="$(CURDIR)/$(BIN):$$PATH" python -m grpc_tools.protoc -I protos
-OPTIONS := $(if $(DATA),--data "$(DATA)") $(ARGS)
+OPTIONS := $(if $(DATA),--data "$(DATA)") $(if $(filter-out 0 no false,$(PUBLIC)),--public) $(ARGS)
 REQUIRE_PYTHON := import sys; found = sys.version_info[:2]; (3, 11) <= found < (3, 15) or sys.exit( \
 	"wherenext needs Python 3.11 to 3.14, and $(PYTHON) is %d.%d. " % found + \
 	"Name another, as in: make $(or $(MAKECMDGOALS),demo) PYTHON=python3.13")

@@ -13,6 +13,7 @@ from tempfile import mkdtemp
 from typing import Any
 
 from wherenext.common import clock
+from wherenext.datasets.public import made_public
 from wherenext.datasets.readers.columns import REQUIRED, Layout, Line, Row
 from wherenext.datasets.readers.formats import read_lines
 from wherenext.datasets.readers.rows import Converter
@@ -32,7 +33,12 @@ _HEADERS = {
 
 
 def convert(
-    paths: Sequence[Path], out: Path, layout: Layout, zone: tzinfo | None, min_visits: int
+    paths: Sequence[Path],
+    out: Path,
+    layout: Layout,
+    zone: tzinfo | None,
+    min_visits: int,
+    public: bool = False,
 ) -> dict[str, int]:
     """Counts rows by kind, `rejected` and `filtered`. The folder appears whole or not at all."""
     if out.exists() and any(out.iterdir()):
@@ -40,7 +46,7 @@ def convert(
     out.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(mkdtemp(prefix=f".{out.name}-", dir=out.parent))
     try:
-        counts = _write(paths, draft, layout, zone, min_visits)
+        counts = _write(paths, draft, layout, zone, min_visits, public)
         draft.replace(out)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -48,13 +54,19 @@ def convert(
 
 
 def _write(
-    paths: Sequence[Path], folder: Path, layout: Layout, zone: tzinfo | None, min_visits: int
+    paths: Sequence[Path],
+    folder: Path,
+    layout: Layout,
+    zone: tzinfo | None,
+    min_visits: int,
+    public: bool = False,
 ) -> dict[str, int]:
     visits: Counter[str] = Counter()
     if min_visits:
         visits.update(
             i.place_id for _, _, kind, i in _items(paths, layout, zone) if kind == "checkins"
         )
+    places: list[Place] = []
     listed: set[str] = set()
     mentioned: dict[str, Place] = {}  # by a check-in's own columns; the first mention stands
     with ExitStack() as files:
@@ -66,13 +78,16 @@ def _write(
                 mentioned.setdefault(item.place_id, item)
             elif kind in ("checkins", "places") and visits[item.place_id] < min_visits:
                 output.counts["filtered"] += 1
+            elif kind == "places":
+                places.append(item)
+                listed.add(item.place_id)
             else:
                 output.write(kind, item)
-                if kind == "places":
-                    listed.add(item.place_id)
         for place_id, place in mentioned.items():
             if place_id not in listed and visits[place_id] >= min_visits:
-                output.write("places", place)
+                places.append(place)
+        for place in made_public(places) if public else places:
+            output.write("places", place)
     return dict(output.counts)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from wherenext.common import clock
 from wherenext.datasets.dataset import Dataset, EventsByUser, events_by_user
+from wherenext.datasets.public import made_public
 from wherenext.datasets.readers.columns import Layout
 from wherenext.datasets.readers.formats import SUFFIXES, read_lines
 from wherenext.datasets.readers.rows import Converter
@@ -17,7 +18,7 @@ from wherenext.domain.window import Event
 from wherenext.errors import InvalidInput
 
 
-def read_folder(folder: Path, zone: tzinfo | None = None) -> Dataset:
+def read_folder(folder: Path, zone: tzinfo | None = None, public: bool = False) -> Dataset:
     """Reads all of it before anything is used, so a bad row stops the job with nothing changed."""
     if not folder.is_dir():
         raise InvalidInput(f"{folder} is not a folder: `wherenext convert` makes one from files")
@@ -31,6 +32,8 @@ def read_folder(folder: Path, zone: tzinfo | None = None) -> Dataset:
         weather=list(read_items(_find_file(folder, "weather"), "weather", zone)),
         **events,
     )
+    if public:
+        dataset.places = made_public(dataset.places)
     if not (any(events.values()) or dataset.places or dataset.weather):
         raise InvalidInput(f"{folder} has no rows in a checkins, places, queries or weather file")
     return dataset

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from wherenext.cli.options import Json, Timezone, print_json
+from wherenext.cli.options import Json, Public, Timezone, print_json
 from wherenext.common.console import say
 from wherenext.datasets import convert as conversion
 from wherenext.datasets.readers.columns import FIELDS, REQUIRED, Layout
@@ -28,6 +28,7 @@ def convert(
     columns: Annotated[str, Option(help="For files with no header: names, with commas.")] = "",
     encoding: str = "utf-8-sig",
     timezone: Timezone = None,
+    public: Public = False,
     min_visits: Annotated[int, Option(min=0, help="Drop places with fewer visits.")] = 0,
     as_json: Json = False,
 ) -> None:
@@ -40,7 +41,7 @@ def convert(
     except LookupError:
         raise InvalidInput(f"--encoding {encoding!r} is not one such as cp1252 or utf-16") from None
     layout = Layout(mapping=mapped, header=columns.split(",") if columns else (), encoding=encoding)
-    counts = conversion.convert(files, out, layout, zone_named(timezone), min_visits)
+    counts = conversion.convert(files, out, layout, zone_named(timezone), min_visits, public)
     if as_json:
         print_json(counts)
     else:

@@ -8,7 +8,7 @@ import numpy as np
 import typer
 from typer import Option
 
-from wherenext.cli.options import Data, Json, Timezone, print_json
+from wherenext.cli.options import Data, Json, Public, Timezone, print_json
 from wherenext.cli.train import Models, require_torch
 from wherenext.common.console import print_table
 from wherenext.datasets.dataset import without_rare_places
@@ -49,6 +49,7 @@ def evaluate(
     ] = None,
     report: Annotated[Path | None, Option(help="Write an HTML report here.")] = None,
     timezone: Timezone = None,
+    public: Public = False,
     as_json: Json = False,
 ) -> None:
     """Train on part of a data folder, and measure on the rest beside the baselines."""
@@ -64,7 +65,7 @@ def evaluate(
     if report is not None:
         report.touch()  # fails now, not after the training
     zone = zone_named(timezone)
-    dataset = read_folder(data, zone)
+    dataset = read_folder(data, zone, public)
     if min_visits:
         dataset = without_rare_places(dataset, min_visits)
     cuts = Split(

@@ -17,6 +17,9 @@ Home = Annotated[Path | None, Option(help="Where state and models are kept.")]
 HttpPort = Annotated[int | None, Option(help="Defaults to 8080.")]
 GrpcPort = Annotated[int | None, Option(help="Defaults to 50051.")]
 Timezone = Annotated[str | None, Option(help="For times that have no zone, such as Europe/Oslo.")]
+Public = Annotated[
+    bool, Option("--public", help="Show places that have no flag to everyone, dwellings aside.")
+]
 Address = Annotated[str | None, Option(help="The gRPC host:port. Defaults to 127.0.0.1:50051.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 

@@ -9,7 +9,7 @@ import typer
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from wherenext.cli.options import Address, Data, Json, Timezone, print_json, settings_with
+from wherenext.cli.options import Address, Data, Json, Public, Timezone, print_json, settings_with
 from wherenext.common import clock
 from wherenext.datasets.folder import read_folder
 from wherenext.datasets.publish import describe, load
@@ -33,10 +33,14 @@ RequestTime = Annotated[str | None, typer.Option(help="Answer as of this time.")
 
 @app.command("load")
 def load_folder(
-    data: Data, address: Address = None, timezone: Timezone = None, as_json: Json = False
+    data: Data,
+    address: Address = None,
+    timezone: Timezone = None,
+    public: Public = False,
+    as_json: Json = False,
 ) -> None:
     """Publish a data folder to a running system. Safe to interrupt and repeat."""
-    dataset = read_folder(data, zone_named(timezone))
+    dataset = read_folder(data, zone_named(timezone), public)
 
     async def publish() -> dict[str, int]:
         async with _remote(address, "Publish") as handler:

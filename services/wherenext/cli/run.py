@@ -13,6 +13,7 @@ from wherenext.cli.options import (
     Home,
     HttpPort,
     MaybeData,
+    Public,
     Timezone,
     print_json,
     settings_with,
@@ -42,6 +43,7 @@ def demo(
     http_port: HttpPort = None,
     grpc_port: GrpcPort = None,
     timezone: Timezone = None,
+    public: Public = False,
     browser: Annotated[bool, typer.Option(help="Open the map page.")] = True,
 ) -> None:
     """Train, load and serve in one process. Without data: a generated city."""
@@ -54,7 +56,14 @@ def demo(
     settings = with_own_home(settings, "demo", data)
     run_until_stopped(
         launch(
-            embedded, settings, data, timezone, offer_city=True, upkeep=False, opens_page=browser
+            embedded,
+            settings,
+            data,
+            timezone,
+            public=public,
+            offer_city=True,
+            upkeep=False,
+            opens_page=browser,
         )
     )
 
@@ -66,6 +75,7 @@ def serve(
     http_port: HttpPort = None,
     grpc_port: GrpcPort = None,
     timezone: Timezone = None,
+    public: Public = False,
 ) -> None:
     """Serve in one process, for keeps. Without data it carries on from the home."""
     from wherenext.local.embedded import embedded
@@ -74,7 +84,7 @@ def serve(
     settings = settings_with(
         home=home, http_port=http_port, grpc_port=grpc_port, backend="embedded"
     )
-    run_until_stopped(launch(embedded, settings, data, timezone, offer_city=False))
+    run_until_stopped(launch(embedded, settings, data, timezone, public=public, offer_city=False))
 
 
 @app.command()
@@ -84,6 +94,7 @@ def up(
     http_port: HttpPort = None,
     grpc_port: GrpcPort = None,
     timezone: Timezone = None,
+    public: Public = False,
     empty: Annotated[bool, typer.Option("--empty", help="Do not generate a city.")] = False,
     prometheus: Annotated[bool, typer.Option("--prometheus", help="Start one too.")] = False,
 ) -> None:
@@ -96,7 +107,12 @@ def up(
         settings = with_own_home(settings, "up", data)
     run_until_stopped(
         launch(
-            partial(stack, prometheus=prometheus), settings, data, timezone, offer_city=not empty
+            partial(stack, prometheus=prometheus),
+            settings,
+            data,
+            timezone,
+            public=public,
+            offer_city=not empty,
         )
     )
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from wherenext.cli.models import print_bundles
-from wherenext.cli.options import Data, Home, Json, Timezone, settings_with
+from wherenext.cli.options import Data, Home, Json, Public, Timezone, settings_with
 from wherenext.datasets.dataset import without_removed
 from wherenext.datasets.folder import read_folder
 from wherenext.datasets.readers.values import zone_named
@@ -33,6 +33,7 @@ def train(
     models: Models = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     timezone: Timezone = None,
+    public: Public = False,
     as_json: Json = False,
 ) -> None:
     """Train on a data folder and make the result live. A running system swaps it in."""
@@ -42,7 +43,8 @@ def train(
 
     settings = settings_with(home=home)
     archive = Archive(settings.archive)
-    dataset = without_removed(read_folder(data, zone_named(timezone)), archive.removals())
+    dataset = read_folder(data, zone_named(timezone), public)
+    dataset = without_removed(dataset, archive.removals())
     archive.require_whole()
     settings.make_home()
     store = ModelStore(settings.models)

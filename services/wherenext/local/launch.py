@@ -18,7 +18,7 @@ from wherenext.datasets.dataset import Dataset
 from wherenext.datasets.folder import read_folder
 from wherenext.datasets.publish import load
 from wherenext.datasets.readers.values import zone_named
-from wherenext.errors import WherenextError
+from wherenext.errors import InvalidInput, WherenextError
 from wherenext.gateway.map_page import DemoHints
 from wherenext.local.welcome import hints_of, welcome
 from wherenext.process.lifecycle import forever
@@ -63,6 +63,7 @@ async def launch(
     offer_city: bool,
     upkeep: bool = True,
     opens_page: bool = False,
+    public: bool = False,
 ) -> None:
     """`upkeep` adds the archiver and the trainer."""
     require_authentication(settings)  # now, not after minutes of training
@@ -70,7 +71,7 @@ async def launch(
     require_free_port(settings.host, settings.grpc_port, "--grpc-port")
     settings.make_home()
     with _hold(settings.home), Processes(settings.home / "logs") as processes:
-        dataset = await prepare(settings, processes, data, timezone, offer_city)
+        dataset = await prepare(settings, processes, data, timezone, offer_city, public)
         is_loaded, hints = (
             False,
             hints_of(dataset, is_generated=data is None) if dataset else DemoHints(),
@@ -107,15 +108,18 @@ async def prepare(
     data: Path | None,
     timezone: str | None,
     offer_city: bool,
+    public: bool = False,
 ) -> Dataset | None:
     """Reads the data, and trains on it unless the home has a model."""
+    if public and data is None:
+        raise InvalidInput("--public goes with --data")
     if data is None and offer_city:
         data = _city_folder(settings.home)
     if data is None:
         return None
     say(f"Reading {data}")
-    dataset = await asyncio.to_thread(read_folder, data, zone_named(timezone))
-    await _train_unless_trained(settings, processes, dataset, data, timezone)
+    dataset = await asyncio.to_thread(read_folder, data, zone_named(timezone), public)
+    await _train_unless_trained(settings, processes, dataset, data, timezone, public)
     return dataset
 
 
@@ -143,7 +147,12 @@ def _city_folder(home: Path) -> Path | None:
 
 
 async def _train_unless_trained(
-    settings: Settings, processes: Processes, dataset: Dataset, data: Path, timezone: str | None
+    settings: Settings,
+    processes: Processes,
+    dataset: Dataset,
+    data: Path,
+    timezone: str | None,
+    public: bool,
 ) -> None:
     store = ModelStore(settings.models)
     untrained = [task for task in dataset.tasks() if not store.deployment(task).live]
@@ -152,6 +161,7 @@ async def _train_unless_trained(
     elif untrained:
         options = [f"--data={data}", f"--home={settings.home}", f"--timezone={timezone or ''}"]
         options += (f"--model={DEFAULT_MODELS[task]}" for task in untrained)
+        options += ["--public"] if public else []
         processes.start("training", [*WHERENEXT, "train", *options], logged=False)
         try:
             await processes.finish("training")

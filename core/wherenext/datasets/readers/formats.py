@@ -10,8 +10,11 @@ from datetime import date
 from pathlib import Path
 from typing import IO, Any
 
+from wherenext.datasets.catalogues import osm_tags as osm
+from wherenext.datasets.catalogues import overture
 from wherenext.datasets.readers.columns import Layout, Line, describe_missing
 from wherenext.datasets.readers.delimited import read_table
+from wherenext.domain.dwellings import is_dwelling
 from wherenext.errors import InvalidInput
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".geojson", ".json", ".parquet")
@@ -106,10 +109,24 @@ def _objects(items: Iterable[tuple[int, Any]], layout: Layout) -> Iterator[Line]
             if not isinstance(item, dict):
                 raise InvalidInput("it is not a JSON object")
             cells = dict(_flatten(_place_of(item) if item.get("type") == "Feature" else item))
+            cells = _published(cells) or cells
             values, positions = list(cells.values()), layout.positions(list(cells))
             yield Line(number, {field: _text(values[at]) for field, at in positions.items()}, item)
         except InvalidInput as error:
             yield Line(number, {}, item, str(error))
+
+
+def _published(cells: dict[str, Any]) -> dict[str, Any] | None:
+    if "names.primary" in cells and "confidence" in cells:
+        place = overture.place(cells)
+    elif re.fullmatch(r"(node|way|relation)/\d+", str(cells.get("id"))):
+        place = osm.place({key: str(value) for key, value in cells.items()})
+        place |= {key: cells[key] for key in ("id", "latitude", "longitude")}
+    else:
+        return None
+    if place.pop("is_published"):
+        place["private"] = any(map(is_dwelling, [place["category"], *place["categories"]]))
+    return {k: json.dumps(v) if isinstance(v, list | dict) else v for k, v in place.items()}
 
 
 def _place_of(feature: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Published catalogues of places, each in its own schema."""
