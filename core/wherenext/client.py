@@ -76,6 +76,11 @@ class Client:
     def delete_user(self, user_id: str) -> None:
         self._call(self._events.DeleteUser, events.DeleteUserRequest(user_id=user_id))
 
+    def get_place(self, place_id: str, user_id: str | None = None) -> events.GetPlaceResponse:
+        """Give `user_id` to show it to someone: a backend is otherwise given any place."""
+        request = events.GetPlaceRequest(place_id=place_id, user_id=user_id)
+        return self._call(self._events.GetPlace, request)
+
     def delete_place(self, place_id: str) -> None:
         self._call(self._events.DeletePlace, events.DeletePlaceRequest(place_id=place_id))
 

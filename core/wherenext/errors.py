@@ -25,6 +25,12 @@ class Forbidden(WherenextError):
     code, http_status = "PERMISSION_DENIED", 403
 
 
+class NotFound(WherenextError):
+    """There is no such thing, or the user may not know of it."""
+
+    code, http_status = "NOT_FOUND", 404
+
+
 class Exhausted(WherenextError):
     """The caller is over a limit, or the server is overloaded. Nothing was done."""
 
@@ -58,5 +64,6 @@ class Damaged(UnreadableFormat):
 
 
 BY_CODE = {
-    kind.code: kind for kind in (InvalidInput, Unauthenticated, Forbidden, Exhausted, Unavailable)
+    kind.code: kind
+    for kind in (InvalidInput, Unauthenticated, Forbidden, NotFound, Exhausted, Unavailable)
 }

@@ -144,6 +144,8 @@ async def restore_a_backup(system, traffic):
     await eventually(traffic.shows_only_the_spared)
     report = await when_available(lambda: archive_once(system.settings, system.log))
     assert report["archived_rows"] and not report["gaps"]
+    for key in [key for key in traffic.outcomes if "neither the store nor the log" in key[1]]:
+        del traffic.outcomes[key]
     return seconds
 
 

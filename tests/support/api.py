@@ -52,8 +52,9 @@ class Api:
         verb, path = route.http_verb, route.http_path
         for name in re.findall("{(.*?)}", path):
             path = path.replace(f"{{{name}}}", quote(getattr(request, name), safe=""))
-        body = body if verb == "POST" else None
-        async with self.http.request(verb, path, json=body, headers=bearer(self.token)) as reply:
+            body.pop(request.DESCRIPTOR.fields_by_name[name].json_name, None)
+        given = {"json" if verb == "POST" else "params": body}
+        async with self.http.request(verb, path, headers=bearer(self.token), **given) as reply:
             body = await reply.json()
         if not reply.ok:
             raise BY_CODE.get(body["error"]["status"], WherenextError)(body["error"]["message"])

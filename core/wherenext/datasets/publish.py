@@ -2,23 +2,31 @@
 
 import asyncio
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-import numpy as np
-
 from wherenext.common.console import say, tracked
 from wherenext.datasets.dataset import Dataset, count_events
 from wherenext.domain.kinds import EVENT_KINDS, EventKind
-from wherenext.domain.visibility import MIN_USERS_TO_GO_PUBLIC
+from wherenext.domain.visibility import MIN_USERS_TO_GO_PUBLIC, why_withheld
 from wherenext.errors import InvalidInput
-from wherenext.transport.api import Handler
+from wherenext.transport.api import MAX_REQUEST_BYTES, Handler
 from wherenext.v1.events_pb2 import PublishRequest, PublishResponse
+from wherenext.v1.resources_pb2 import Withheld
 
-_ITEMS_PER_CALL = 1500  # of the largest valid items, this many stay under the 4 MB request limit
+_ITEMS_PER_CALL = 1500
 _CALLS_IN_FLIGHT = 4
+_REASONS = {
+    Withheld.WITHHELD_MERGED: "duplicates",
+    Withheld.WITHHELD_HIDDEN: "hidden or closed",
+    Withheld.WITHHELD_PRIVATE: "private",
+    Withheld.WITHHELD_DWELLING: "dwellings or shelters",
+    Withheld.WITHHELD_FEW_VISITORS: (
+        f"with no `private` flag and under {MIN_USERS_TO_GO_PUBLIC} visitors (--public shows these)"
+    ),
+}
 
 
 async def load(dataset: Dataset, publish: Handler) -> dict[str, int]:
@@ -31,37 +39,43 @@ async def load(dataset: Dataset, publish: Handler) -> dict[str, int]:
     say(f"Loading {dataset.name}: {describe(counts)}")
     calls = sum(math.ceil(count / _ITEMS_PER_CALL) for count in counts.values())
     in_flight: deque[asyncio.Future[Any]] = deque()
-    erased = 0
+    responses = []
     try:
         for request in tracked(_requests(dataset), "loading", calls):
             in_flight.append(asyncio.ensure_future(publish(request)))
             if len(in_flight) == _CALLS_IN_FLIGHT:
-                erased += _count_erased(await in_flight.popleft())
+                responses.append(_counted(await in_flight.popleft()))
         while in_flight:
-            erased += _count_erased(await in_flight.popleft())
+            responses.append(_counted(await in_flight.popleft()))
     finally:
         await asyncio.gather(*in_flight, return_exceptions=True)
+    erased, unreadable = map(sum, zip((0, 0), *responses, strict=True))
     if erased:
         say(
             f"{erased:,} items were left out, because a deletion or the retention limit covers them"
         )
+    if unreadable:
+        say(f"{unreadable:,} places have opening hours that cannot be read, and count as unknown")
     return counts | {"places_withheld": _withheld(dataset), "erased": erased}
 
 
 def _withheld(dataset: Dataset) -> int:
     """Going by this data alone: visits that the system already holds may make more public."""
     catalogue = dataset.catalogue()
-    visited = ({event.subject for event in events} for events in dataset.check_ins.values())
-    rows = (catalogue.rows.get(place_id) for places in visited for place_id in places)
-    first_visits = np.fromiter(filter(None, rows), np.int64)
-    catalogue.count_visitors(first_visits, first_visits)
-    withheld = len(catalogue.rows) - int(catalogue.public.sum())
-    if withheld:
-        say(
-            f"{withheld:,} places are withheld: private, hidden, dwellings, "
-            f"or with under {MIN_USERS_TO_GO_PUBLIC} visitors"
-        )
-    return withheld
+    visitors = Counter(
+        row
+        for events in dataset.check_ins.values()
+        for row in {catalogue.row_of(event.subject) for event in events}
+    )
+    reasons = Counter(
+        Withheld.WITHHELD_MERGED
+        if row in catalogue.survivors
+        else why_withheld(catalogue.places[row], visitors[row])
+        for row in catalogue.rows.values()
+    )
+    if parts := [f"{reasons[why]:,} {words}" for why, words in _REASONS.items() if reasons[why]]:
+        say(f"Places that strangers are not shown: {'; '.join(parts)}")
+    return sum(reasons[why] for why in _REASONS)
 
 
 def describe(counts: dict[str, int]) -> str:
@@ -79,7 +93,15 @@ def _requests(dataset: Dataset) -> Iterator[PublishRequest]:
     for name, items in lists.items():
         remaining = iter(items)
         while some := list(islice(remaining, _ITEMS_PER_CALL)):
-            yield PublishRequest(**{name: some})
+            yield from _within_the_limit(name, some)
+
+
+def _within_the_limit(name: str, items: list[Any]) -> Iterator[PublishRequest]:
+    if (request := PublishRequest(**{name: items})).ByteSize() <= MAX_REQUEST_BYTES:
+        yield request
+    else:
+        for half in (items[: len(items) // 2], items[len(items) // 2 :]):
+            yield from _within_the_limit(name, half)
 
 
 def _items(dataset: Dataset, kind: EventKind) -> Iterator[Any]:
@@ -88,9 +110,9 @@ def _items(dataset: Dataset, kind: EventKind) -> Iterator[Any]:
         yield from (kind.to_item(event, user_id) for event in events)
 
 
-def _count_erased(response: PublishResponse) -> int:
-    """Raises if an item was refused for any other reason."""
+def _counted(response: PublishResponse) -> tuple[int, int]:
+    """The erased items and the unreadable hours. Raises if an item was refused as bad."""
     for each in response.rejected:
         if not each.erased:
             raise InvalidInput(f"the server refused an item of {each.list}: {each.reason}")
-    return len(response.rejected)
+    return len(response.rejected), len(response.unreadable_hours)

@@ -25,11 +25,19 @@ Stored = TypeVar(
 )
 
 
+def state_zeros(message: Any, field: str) -> None:
+    """Version 1 of each format left a location's coordinate out where it was 0."""
+    if message.HasField(field):
+        location = getattr(message, field)
+        location.latitude, location.longitude = location.latitude, location.longitude
+
+
 def _with_a_time_for_each_field(stored: state.StoredPlace) -> state.StoredPlace:
     if stored.HasField("place"):
         details = [stored.details_micros] * 3  # name, category and location
         stored.set_micros.extend([*details, stored.private_micros, stored.hidden_micros])
     if stored.place.HasField("location"):
+        state_zeros(stored.place, "location")
         stored.anchor.CopyFrom(stored.place.location)
         stored.stay.first_micros = stored.details_micros
     stored.details_micros = stored.private_micros = stored.hidden_micros = 0

@@ -12,17 +12,24 @@ from typing import NamedTuple
 from wherenext.common import clock
 from wherenext.domain import distinct_users
 from wherenext.domain.places import are_near, current, moved_time
-from wherenext.domain.visibility import min_visitors
-from wherenext.v1.resources_pb2 import Place
+from wherenext.domain.visibility import min_visitors, why_withheld
+from wherenext.v1.resources_pb2 import Place, Withheld
 from wherenext.v1.state_pb2 import StoredPlace
 
 
 class Listing(NamedTuple):
+    place_id: str
     place: Place
     survivor: str  # the id that takes its visits: its own, unless it is a duplicate
     moved: int  # a visit under its own id must be later than this to open the survivor
     visitors: int = 0  # they rank it; a survivor's include its duplicates'
     verified: int = 0  # those of them who can make it public
+
+    @property
+    def withheld(self) -> "Withheld.ValueType":
+        if self.survivor != self.place_id:
+            return Withheld.WITHHELD_MERGED
+        return why_withheld(self.place, self.verified)
 
 
 def linked_ids(stored: StoredPlace) -> list[str]:
@@ -30,8 +37,8 @@ def linked_ids(stored: StoredPlace) -> list[str]:
     return list(filter(None, [current(stored).merged_into, *stored.duplicates]))
 
 
-def listings(stored: Mapping[str, StoredPlace]) -> Iterator[tuple[str, Listing]]:
-    """By id, each survivor before its duplicates. `stored` must include all `linked_ids`."""
+def listings(stored: Mapping[str, StoredPlace]) -> Iterator[Listing]:
+    """Each survivor comes before its duplicates. `stored` must include all `linked_ids`."""
     places = {place_id: current(each) for place_id, each in stored.items()}
     duplicates = defaultdict(list)
     survivors = {place_id: _survivor(place_id, places, stored) for place_id in places}
@@ -51,14 +58,14 @@ def listings(stored: Mapping[str, StoredPlace]) -> Iterator[tuple[str, Listing]]
         verified = [each.crowd for each in group]
         everyone = verified + [each.unverified_crowd for each in group]
         counts = distinct_users.size_of_union(everyone), distinct_users.size_of_union(verified)
-        yield survivor, Listing(place, survivor, moved, *counts)
+        yield Listing(survivor, place, survivor, moved, *counts)
         for other in others:
             # A visit somewhere else must not show its visitor where the survivor is.
             is_far = places[other].HasField("location") and not are_near(
                 places[other].location, place.location
             )
             since = clock.END_OF_TIME if is_far else max(moved, moved_time(stored[other]))
-            yield other, Listing(places[other], survivor, since)
+            yield Listing(other, places[other], survivor, since)
 
 
 def _survivor(place_id: str, places: Mapping[str, Place], stored: Mapping[str, StoredPlace]) -> str:

@@ -41,6 +41,8 @@ def check_id(field: str, text: str) -> None:
 
 
 def check_location(field: str, location: Location) -> None:
+    if not (location.HasField("latitude") and location.HasField("longitude")):
+        raise InvalidInput(f"{field} needs both latitude and longitude, even if one is 0")
     # Written so that NaN fails too.
     if not -90 <= location.latitude <= 90:
         raise InvalidInput(f"{field}.latitude must be between -90 and 90")
@@ -68,7 +70,8 @@ def check_condition(field: str, condition: str) -> int:
 
 
 def check_route(route: Route) -> None:
-    check_location("route.destination", route.destination)
+    if route.HasField("destination"):
+        check_location("route.destination", route.destination)
     if route.travel_mode.lower() not in TRAVEL_MODES:
         raise InvalidInput(f"route.travel_mode must be one of {', '.join(TRAVEL_MODES[1:])}")
 
@@ -95,7 +98,8 @@ def _check_phrase(text: str) -> None:
 def check_query(query: Query, received: int) -> None:
     _check_event(query, received)
     _check_phrase(query.text)
-    check_location("location", query.location)
+    if query.HasField("location"):
+        check_location("location", query.location)
     if query.HasField("route"):
         check_route(query.route)
 

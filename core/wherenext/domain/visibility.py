@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from wherenext.domain.dwellings import is_dwelling
-from wherenext.v1.resources_pb2 import Place
+from wherenext.v1.resources_pb2 import Place, Withheld
 
 MIN_USERS_TO_GO_PUBLIC = 20  # verified ones; five could be one family
 
@@ -34,6 +34,19 @@ def opens(verified_visit: int, moved: int) -> bool:
 def withholds_more(after: Place, before: Place) -> bool:
     """Whether a change takes a place from some who could see it."""
     return after.hidden > before.hidden or min_visitors(after) > min_visitors(before)
+
+
+def why_withheld(place: Place, verified_visitors: int) -> "Withheld.ValueType":
+    """From strangers. 0 if it is not."""
+    if not place.HasField("location"):
+        return Withheld.WITHHELD_NO_LOCATION
+    if is_visible(verified_visitors, needed := min_visitors(place), is_hidden=place.hidden):
+        return Withheld.WITHHELD_UNSPECIFIED
+    if place.hidden:
+        return Withheld.WITHHELD_HIDDEN
+    if place.private:
+        return Withheld.WITHHELD_PRIVATE
+    return Withheld.WITHHELD_DWELLING if needed == math.inf else Withheld.WITHHELD_FEW_VISITORS
 
 
 def min_visitors(place: Place) -> float:

@@ -59,8 +59,9 @@ class Catalogue(Items):
 
     def put_stored(self, stored: Mapping[str, StoredPlace]) -> None:
         """By id. See `listings` for which must come together."""
-        for place_id, listing in listings(stored):
-            place, is_duplicate = listing.place, listing.survivor != place_id
+        for listing in listings(stored):
+            place_id, place = listing.place_id, listing.place
+            is_duplicate = listing.survivor != place_id
             if is_duplicate or not place.HasField("location"):
                 if place_id not in self.rows and not is_duplicate:
                     continue  # visited or flagged before it was published

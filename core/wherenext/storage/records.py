@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 from wherenext.common import clock
 from wherenext.common.formats import Format
 from wherenext.domain import kinds
+from wherenext.domain.codec import state_zeros
 from wherenext.domain.kinds import EVENT_KINDS, KINDS, EventKind, ItemKind, Topic
 from wherenext.domain.phrases import Ban
 from wherenext.domain.text import fold
@@ -20,7 +21,16 @@ from wherenext.storage.log import ConsumedRecord, ProducedRecord
 from wherenext.v1.records_pb2 import DeadLetter, Record, ServedList
 from wherenext.v1.resources_pb2 import Place, WeatherObservation
 
-RECORD_FORMAT: Format[Record] = Format("a record", migrations=())
+
+def _with_whole_locations(record: Record) -> Record:
+    for item in (*record.queries, *record.places, *record.weather):
+        state_zeros(item, "location")
+    for query in record.queries:
+        state_zeros(query.route, "destination")
+    return record
+
+
+RECORD_FORMAT = Format("a record", migrations=(_with_whole_locations,))
 DEAD_LETTER_FORMAT: Format[DeadLetter] = Format("a dead letter", migrations=())
 _RECORD_BYTES = 900_000  # leaves room under Kafka's default limit of 1 MB
 

@@ -6,13 +6,17 @@ one that is new.
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import TypeVar
 
 from wherenext.domain.codec import new_stored, parse_or_reset
 from wherenext.domain.keys import REPAIRS_KEY, ROSTER_PREFIX
+from wherenext.errors import Damaged
 from wherenext.storage.store import Store, Write, try_writes
 from wherenext.v1.state_pb2 import StoredRepairs, StoredRoster
 
+T = TypeVar("T")
 Repairs = dict[bytes, int]  # by key: how often a worker has passed over records for it
 
 
@@ -34,6 +38,28 @@ async def enrol(store: Store, written_keys: Iterable[bytes]) -> None:
 
 async def lost_keys(store: Store, absent_keys: Sequence[bytes]) -> list[bytes]:
     """Those that were written once."""
+    return [key for key, value in await _read_enrolled(store, absent_keys) if value is None]
+
+
+async def parse_found(
+    store: Store, found: Mapping[bytes, bytes | None], parse: Callable[[bytes, bytes | None], T]
+) -> tuple[dict[bytes, T], list[bytes]]:
+    """Takes values as they were read. Returns the sound ones, and the keys of the rest."""
+    reread = dict(await _read_enrolled(store, [key for key in found if found[key] is None]))
+    sound = {}
+    for key, value in {**found, **reread}.items():
+        if value is not None or key not in reread:
+            with suppress(Damaged):
+                sound[key] = parse(key, value)
+    return sound, [key for key in found if key not in sound]
+
+
+async def _read_enrolled(
+    store: Store, absent_keys: Sequence[bytes]
+) -> list[tuple[bytes, bytes | None]]:
+    """Those that the roster names, read again: one may have been written or repaired meanwhile."""
+    if not absent_keys:
+        return []
     entries = list(map(_roster_entry, absent_keys))
     rosters = await store.read([roster_key for roster_key, _ in entries])
     enrolled = [
@@ -41,9 +67,7 @@ async def lost_keys(store: Store, absent_keys: Sequence[bytes]) -> list[bytes]:
         for key, (_, entry), roster in zip(absent_keys, entries, rosters, strict=True)
         if roster and entry in parse_or_reset(StoredRoster, roster).entries
     ]
-    # Read again, because a new value may have been written since it was found absent.
-    values = await store.read(enrolled)
-    return [key for key, value in zip(enrolled, values, strict=True) if value is None]
+    return list(zip(enrolled, await store.read(enrolled), strict=True))
 
 
 async def pending_repairs(store: Store) -> Repairs:

@@ -1,16 +1,18 @@
 """The API's methods, declared once for gRPC, HTTP and access control."""
 
-from collections.abc import Awaitable, Callable, Mapping
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from google.protobuf.descriptor import ServiceDescriptor
 from google.protobuf.message_factory import GetMessageClass
 
 from wherenext.v1 import events_pb2, recommender_pb2
 
+T = TypeVar("T")
 EVENTS = events_pb2.DESCRIPTOR.services_by_name["Events"]
 RECOMMENDER = recommender_pb2.DESCRIPTOR.services_by_name["Recommender"]
 MAX_REQUEST_BYTES = 4 * 1024 * 1024
@@ -27,6 +29,7 @@ class Access(Enum):
 
     NOTHING = auto()
     OWN_USER = auto()  # the request's `user_id` must be the token's subject
+    AS_USER = auto()  # the same, but an empty `user_id` is taken for the subject
     OWN_ITEMS = auto()  # the handler is also given the subject, and refuses the items of others
 
 
@@ -67,6 +70,7 @@ METHODS = {
         ),
         Method(EVENTS, "GetUser", "GET", "/v1/users/{user_id}", Access.OWN_USER),
         Method(EVENTS, "DeleteUser", "DELETE", "/v1/users/{user_id}", Access.OWN_USER),
+        Method(EVENTS, "GetPlace", "GET", "/v1/places/{place_id}", Access.AS_USER),
         Method(EVENTS, "DeletePlace", "DELETE", "/v1/places/{place_id}", Access.NOTHING),
         Method(EVENTS, "BanPhrase", "POST", "/v1/phrases:ban", Access.NOTHING),
         Method(EVENTS, "UnbanPhrase", "POST", "/v1/phrases:unban", Access.NOTHING),
@@ -87,3 +91,10 @@ METHODS = {
 
 def count_items(batch: Any) -> int:
     return sum(len(items) for _, items in batch.ListFields())
+
+
+async def in_turns(items: Iterable[T]) -> AsyncIterator[T]:
+    for number, item in enumerate(items, 1):
+        yield item
+        if number % ITEMS_PER_TURN == 0:
+            await asyncio.sleep(0)

@@ -68,22 +68,62 @@ class PublishResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     REJECTED_FIELD_NUMBER: _builtins.int
+    WITHHELD_FIELD_NUMBER: _builtins.int
+    UNREADABLE_HOURS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def rejected(self) -> _containers.RepeatedCompositeFieldContainer[Global___Rejection]:
         """The items that were refused."""
+
+    @_builtins.property
+    def withheld(self) -> _containers.RepeatedCompositeFieldContainer[Global___WithheldCount]:
+        """How many of the accepted places strangers are not shown, going by the store and this call."""
+
+    @_builtins.property
+    def unreadable_hours(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The positions in `places`, from 0, of those whose opening hours cannot be read. They are kept,
+        and their hours count as unknown.
+        """
 
     def __init__(
         self,
         *,
         rejected: _abc.Iterable[Global___Rejection] | None = ...,
+        withheld: _abc.Iterable[Global___WithheldCount] | None = ...,
+        unreadable_hours: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["rejected", b"rejected"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["rejected", b"rejected", "unreadable_hours", b"unreadable_hours", "withheld", b"withheld"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PublishResponse: _TypeAlias = PublishResponse  # noqa: Y015
+
+@_typing.final
+class WithheldCount(_message.Message):
+    """The places of one call that are withheld for one reason."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REASON_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    reason: _resources_pb2.Withheld.ValueType
+    """Why."""
+    count: _builtins.int
+    """How many."""
+    def __init__(
+        self,
+        *,
+        reason: _resources_pb2.Withheld.ValueType = ...,
+        count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WithheldCount: _TypeAlias = WithheldCount  # noqa: Y015
 
 @_typing.final
 class Rejection(_message.Message):
@@ -152,7 +192,7 @@ class GetUserResponse(_message.Message):
     PLACES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def check_ins(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.CheckIn]:
-        """The last 100 check-ins, oldest first."""
+        """The last 100 check-ins, oldest first. One at a duplicate names the survivor, if that is shown."""
 
     @_builtins.property
     def queries(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.Query]:
@@ -215,6 +255,74 @@ class DeleteUserResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DeleteUserResponse: _TypeAlias = DeleteUserResponse  # noqa: Y015
+
+@_typing.final
+class GetPlaceRequest(_message.Message):
+    """Asks for one place."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PLACE_ID_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    place_id: _builtins.str
+    """Which place."""
+    user_id: _builtins.str
+    """Answers with what this user may see. With a token it defaults to the token's subject. A
+    backend that leaves it out is given any place, and why it is withheld.
+    """
+    def __init__(
+        self,
+        *,
+        place_id: _builtins.str = ...,
+        user_id: _builtins.str | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_user_id", b"_user_id", "user_id", b"user_id"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_user_id", b"_user_id", "place_id", b"place_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__user_id: _TypeAlias = _typing.Literal["user_id"]  # noqa: Y015
+    _WhichOneofArgType__user_id: _TypeAlias = _typing.Literal["_user_id", b"_user_id"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__user_id) -> _WhichOneofReturnType__user_id | None: ...
+
+Global___GetPlaceRequest: _TypeAlias = GetPlaceRequest  # noqa: Y015
+
+@_typing.final
+class GetPlaceResponse(_message.Message):
+    """One place. For a duplicate, a user is given its survivor."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PLACE_FIELD_NUMBER: _builtins.int
+    IS_OPEN_FIELD_NUMBER: _builtins.int
+    WITHHELD_FIELD_NUMBER: _builtins.int
+    VERIFIED_VISITORS_FIELD_NUMBER: _builtins.int
+    is_open: _builtins.bool
+    """By its hours, now. Absent where they do not say."""
+    withheld: _resources_pb2.Withheld.ValueType
+    """For a backend: why strangers are not shown it, if they are not."""
+    verified_visitors: _builtins.int
+    """For a backend: how many people have a verified check-in there, or at its duplicates."""
+    @_builtins.property
+    def place(self) -> _resources_pb2.Place:
+        """As it stands. Its flags, prominence and `merged_into` are for a backend alone."""
+
+    def __init__(
+        self,
+        *,
+        place: _resources_pb2.Place | None = ...,
+        is_open: _builtins.bool | None = ...,
+        withheld: _resources_pb2.Withheld.ValueType = ...,
+        verified_visitors: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_is_open", b"_is_open", "is_open", b"is_open", "place", b"place"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_is_open", b"_is_open", "is_open", b"is_open", "place", b"place", "verified_visitors", b"verified_visitors", "withheld", b"withheld"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__is_open: _TypeAlias = _typing.Literal["is_open"]  # noqa: Y015
+    _WhichOneofArgType__is_open: _TypeAlias = _typing.Literal["_is_open", b"_is_open"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__is_open) -> _WhichOneofReturnType__is_open | None: ...
+
+Global___GetPlaceResponse: _TypeAlias = GetPlaceResponse  # noqa: Y015
 
 @_typing.final
 class DeletePlaceRequest(_message.Message):

@@ -50,6 +50,11 @@ class EventsStub:
                 request_serializer=wherenext_dot_v1_dot_events__pb2.DeleteUserRequest.SerializeToString,
                 response_deserializer=wherenext_dot_v1_dot_events__pb2.DeleteUserResponse.FromString,
                 _registered_method=True)
+        self.GetPlace = channel.unary_unary(
+                '/wherenext.v1.Events/GetPlace',
+                request_serializer=wherenext_dot_v1_dot_events__pb2.GetPlaceRequest.SerializeToString,
+                response_deserializer=wherenext_dot_v1_dot_events__pb2.GetPlaceResponse.FromString,
+                _registered_method=True)
         self.DeletePlace = channel.unary_unary(
                 '/wherenext.v1.Events/DeletePlace',
                 request_serializer=wherenext_dot_v1_dot_events__pb2.DeletePlaceRequest.SerializeToString,
@@ -93,8 +98,16 @@ class EventsServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetPlace(self, request, context):
+        """Returns one place, or NOT_FOUND alike for one that is unknown or that the user may not see.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DeletePlace(self, request, context):
-        """Erases a place, and returns once the store has none of it. A later update is a new start.
+        """Erases a place with its duplicates, and returns once the store has none of them. A later
+        update is a new start.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -131,6 +144,11 @@ def add_EventsServicer_to_server(servicer, server):
                     servicer.DeleteUser,
                     request_deserializer=wherenext_dot_v1_dot_events__pb2.DeleteUserRequest.FromString,
                     response_serializer=wherenext_dot_v1_dot_events__pb2.DeleteUserResponse.SerializeToString,
+            ),
+            'GetPlace': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetPlace,
+                    request_deserializer=wherenext_dot_v1_dot_events__pb2.GetPlaceRequest.FromString,
+                    response_serializer=wherenext_dot_v1_dot_events__pb2.GetPlaceResponse.SerializeToString,
             ),
             'DeletePlace': grpc.unary_unary_rpc_method_handler(
                     servicer.DeletePlace,
@@ -230,6 +248,33 @@ class Events:
             '/wherenext.v1.Events/DeleteUser',
             wherenext_dot_v1_dot_events__pb2.DeleteUserRequest.SerializeToString,
             wherenext_dot_v1_dot_events__pb2.DeleteUserResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetPlace(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wherenext.v1.Events/GetPlace',
+            wherenext_dot_v1_dot_events__pb2.GetPlaceRequest.SerializeToString,
+            wherenext_dot_v1_dot_events__pb2.GetPlaceResponse.FromString,
             options,
             channel_credentials,
             insecure,

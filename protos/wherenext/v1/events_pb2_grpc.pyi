@@ -41,8 +41,12 @@ class EventsStub:
     """Returns a user's windows, which are empty for an unknown user."""
     DeleteUser: _grpc.UnaryUnaryMultiCallable[_events_pb2.DeleteUserRequest, _events_pb2.DeleteUserResponse]
     """Erases the user, and returns once their windows are empty. Later events are a new start."""
+    GetPlace: _grpc.UnaryUnaryMultiCallable[_events_pb2.GetPlaceRequest, _events_pb2.GetPlaceResponse]
+    """Returns one place, or NOT_FOUND alike for one that is unknown or that the user may not see."""
     DeletePlace: _grpc.UnaryUnaryMultiCallable[_events_pb2.DeletePlaceRequest, _events_pb2.DeletePlaceResponse]
-    """Erases a place, and returns once the store has none of it. A later update is a new start."""
+    """Erases a place with its duplicates, and returns once the store has none of them. A later
+    update is a new start.
+    """
     BanPhrase: _grpc.UnaryUnaryMultiCallable[_events_pb2.BanPhraseRequest, _events_pb2.BanPhraseResponse]
     """Stops a phrase from being suggested to anyone, and returns once the store has the ban."""
     UnbanPhrase: _grpc.UnaryUnaryMultiCallable[_events_pb2.UnbanPhraseRequest, _events_pb2.UnbanPhraseResponse]
@@ -61,8 +65,12 @@ class EventsAsyncStub(EventsStub):
     """Returns a user's windows, which are empty for an unknown user."""
     DeleteUser: _aio.UnaryUnaryMultiCallable[_events_pb2.DeleteUserRequest, _events_pb2.DeleteUserResponse]  # type: ignore[assignment]
     """Erases the user, and returns once their windows are empty. Later events are a new start."""
+    GetPlace: _aio.UnaryUnaryMultiCallable[_events_pb2.GetPlaceRequest, _events_pb2.GetPlaceResponse]  # type: ignore[assignment]
+    """Returns one place, or NOT_FOUND alike for one that is unknown or that the user may not see."""
     DeletePlace: _aio.UnaryUnaryMultiCallable[_events_pb2.DeletePlaceRequest, _events_pb2.DeletePlaceResponse]  # type: ignore[assignment]
-    """Erases a place, and returns once the store has none of it. A later update is a new start."""
+    """Erases a place with its duplicates, and returns once the store has none of them. A later
+    update is a new start.
+    """
     BanPhrase: _aio.UnaryUnaryMultiCallable[_events_pb2.BanPhraseRequest, _events_pb2.BanPhraseResponse]  # type: ignore[assignment]
     """Stops a phrase from being suggested to anyone, and returns once the store has the ban."""
     UnbanPhrase: _aio.UnaryUnaryMultiCallable[_events_pb2.UnbanPhraseRequest, _events_pb2.UnbanPhraseResponse]  # type: ignore[assignment]
@@ -98,12 +106,22 @@ class EventsServicer(metaclass=_abc_1.ABCMeta):
         """Erases the user, and returns once their windows are empty. Later events are a new start."""
 
     @_abc_1.abstractmethod
+    def GetPlace(
+        self,
+        request: _events_pb2.GetPlaceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_events_pb2.GetPlaceResponse, _abc.Awaitable[_events_pb2.GetPlaceResponse]]:
+        """Returns one place, or NOT_FOUND alike for one that is unknown or that the user may not see."""
+
+    @_abc_1.abstractmethod
     def DeletePlace(
         self,
         request: _events_pb2.DeletePlaceRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_events_pb2.DeletePlaceResponse, _abc.Awaitable[_events_pb2.DeletePlaceResponse]]:
-        """Erases a place, and returns once the store has none of it. A later update is a new start."""
+        """Erases a place with its duplicates, and returns once the store has none of them. A later
+        update is a new start.
+        """
 
     @_abc_1.abstractmethod
     def BanPhrase(

@@ -40,7 +40,7 @@ class Record(_message.Message):
     BANS_FIELD_NUMBER: _builtins.int
     DATE_CUTOFFS_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
-    """1. Unset means 1."""
+    """2. Unset means 1, in which a location's missing coordinate is taken as 0 and not refused."""
     claimed: _builtins.bool
     """The events are unverified: they rest on their user's word alone. So they open no place that is
     not public, and help to make no place or query public.

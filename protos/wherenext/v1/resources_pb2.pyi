@@ -40,6 +40,8 @@ class _WithheldEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Withheld.Val
     """`private` is not set, and a category says that people live or take shelter there."""
     WITHHELD_FEW_VISITORS: _Withheld.ValueType  # 6
     """`private` is not set, and it has under 20 verified visitors."""
+    WITHHELD_UNKNOWN: _Withheld.ValueType  # 7
+    """From Publish: the store could not be read, so it may or may not be withheld."""
 
 class Withheld(_Withheld, metaclass=_WithheldEnumTypeWrapper):
     """Why strangers are not shown a place. Of several reasons, the first in this order is given."""
@@ -58,6 +60,8 @@ WITHHELD_DWELLING: Withheld.ValueType  # 5
 """`private` is not set, and a category says that people live or take shelter there."""
 WITHHELD_FEW_VISITORS: Withheld.ValueType  # 6
 """`private` is not set, and it has under 20 verified visitors."""
+WITHHELD_UNKNOWN: Withheld.ValueType  # 7
+"""From Publish: the store could not be read, so it may or may not be withheld."""
 Global___Withheld: _TypeAlias = Withheld  # noqa: Y015
 
 @_typing.final

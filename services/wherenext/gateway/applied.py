@@ -32,6 +32,10 @@ async def until_applied(
         cause = str(error)
     except TimeoutError:
         pass
-    raise Unavailable(
+    raise not_applied(what, cause)
+
+
+def not_applied(what: str, cause: str) -> Unavailable:
+    return Unavailable(
         f"{what} is logged, but has not taken effect: repeat it until it does ({cause})"
     )

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from wherenext.gateway.get_user import get_user
+from wherenext.gateway.lookups import get_place, get_user
 from wherenext.gateway.publish import Publisher
 from wherenext.gateway.removals import Removals
 from wherenext.storage.log import Log
@@ -16,6 +16,7 @@ def events_handlers(log: Log, store: Store) -> Handlers:
         "Publish": Publisher(log, store).publish,
         "GetUser": partial(get_user, store),
         "DeleteUser": removals.delete_user,
+        "GetPlace": partial(get_place, store),
         "DeletePlace": removals.delete_place,
         "BanPhrase": removals.ban_phrase,
         "UnbanPhrase": removals.unban_phrase,

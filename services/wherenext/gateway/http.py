@@ -16,12 +16,11 @@ from wherenext.process.http_server import serving_http
 from wherenext.process.probes import metrics_page
 from wherenext.settings import Settings, is_loopback
 from wherenext.transport.access.admission import AdmissionControl
-from wherenext.transport.api import MAX_REQUEST_BYTES, Method
+from wherenext.transport.api import MAX_REQUEST_BYTES, Access, Method
 
 Endpoint = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 _STATUSES = {kind.http_status: code for code, kind in BY_CODE.items()} | {
-    404: "NOT_FOUND",
     405: "UNIMPLEMENTED",
     413: "RESOURCE_EXHAUSTED",
     500: "INTERNAL",
@@ -74,8 +73,12 @@ def _endpoint(method: Method, admission: AdmissionControl) -> Endpoint:
 
         async def parse(body: bytes) -> Any:
             nonlocal malformed
-            is_post = request.method == "POST"
-            fields = json_codec.read_object(body) if is_post else {**request.match_info}
+            if request.method == "POST":
+                fields = json_codec.read_object(body)
+            elif method.token_access is Access.AS_USER:  # `user_id` is optional, so not in the path
+                fields = {**request.query, **request.match_info}
+            else:
+                fields = {**request.match_info}
             message, malformed = await json_codec.parse(fields, method)
             return message
 

@@ -1,33 +1,31 @@
 """Publish: checks each item, and logs those that pass."""
 
-import asyncio
 import math
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterable
 from typing import Any
 
 from wherenext.common import clock
 from wherenext.domain.kinds import KINDS, PLACES, EventKind, ItemKind
 from wherenext.domain.places import apply_update, current, is_erased_by, parse_place, place_key
 from wherenext.domain.visibility import min_visitors, withholds_more
-from wherenext.domain.window import Cutoff, parse_window, user_hash
-from wherenext.errors import InvalidInput, Unavailable, UnreadableFormat
+from wherenext.errors import InvalidInput
 from wherenext.gateway.applied import until_applied
+from wherenext.gateway.deletions import Deletions
+from wherenext.gateway.place_report import report_on_places
 from wherenext.storage.log import Log, ProducedRecord
 from wherenext.storage.records import pack
 from wherenext.storage.store import Store
-from wherenext.transport.api import ITEMS_PER_TURN, MAX_ITEMS, count_items
+from wherenext.transport.api import MAX_ITEMS, count_items, in_turns
 from wherenext.v1.events_pb2 import PublishRequest, PublishResponse
 from wherenext.v1.resources_pb2 import Place
 
-_LOOKUP_SECONDS = 0.5
 _ERASED = "it is dated before a deletion or the retention limit, and so is not kept"
 
 
 class Publisher:
     def __init__(self, log: Log, store: Store) -> None:
-        self._log, self._store = log, store
+        self._log, self._store, self._deletions = log, store, Deletions(log, store)
 
     async def publish(self, request: PublishRequest, user: str | None = None) -> PublishResponse:
         """`user` is the subject of the caller's token, or None for a backend."""
@@ -38,10 +36,10 @@ class Publisher:
                 f"and the limit is {MAX_ITEMS} a call"
             )
         received, response, records = clock.now(), PublishResponse(), []
-        places: list[Place] = []
+        places: dict[int, Place] = {}
         for field, items in request.ListFields():
             kind, valid, refused = KINDS[field.name], {}, {}
-            for index, item in enumerate(items):
+            async for index, item in in_turns(enumerate(items)):
                 try:
                     kind.check(item, received)
                     if user is not None:
@@ -49,61 +47,42 @@ class Publisher:
                     valid[index] = item
                 except InvalidInput as error:
                     refused[index] = str(error)
-                if (index + 1) % ITEMS_PER_TURN == 0:
-                    await asyncio.sleep(0)
             erased = await self._erased(kind, valid, received)
             for index, reason in sorted((refused | dict.fromkeys(erased, _ERASED)).items()):
                 response.rejected.add(
                     list=kind.name, index=index, reason=reason, erased=index in erased
                 )
-            accepted = [item for index, item in valid.items() if index not in erased]
-            records += _packed(kind, accepted, received, is_unverified=user is not None)
-            places += accepted if kind is PLACES else ()
+            accepted = {index: item for index, item in valid.items() if index not in erased}
+            records += _packed(
+                kind, list(accepted.values()), received, is_unverified=user is not None
+            )
+            places = accepted if kind is PLACES else places
         await self._log.append(records)
-        await self._until_withheld(places, received)
+        if places:
+            await self._until_withheld(places.values(), received)
+            await report_on_places(self._store, places, received, response)
         return response
 
     async def _erased(self, kind: ItemKind, items: dict[int, Any], received: int) -> set[int]:
-        """The indices of those that the feature service would drop.
-
-        Publish must work without the store. It then cannot tell, and they are dropped later.
-        """
+        """The indices of those that the feature service would drop."""
         if isinstance(kind, EventKind):
-            users = {item.user_id for item in items.values()}
-            keys = {kind.window_key(user_hash(user_id)): user_id for user_id in users}
-            windows = await self._deleted(keys, parse_window)
+            cutoffs = await self._deletions.of_users(kind, {i.user_id for i in items.values()})
             return {
                 index
-                for index, item in (items.items() if windows else ())
-                if (window := windows.get(item.user_id))
-                and Cutoff.of(window).drops(kind.to_event(item, received))
+                for index, item in (items.items() if cutoffs else ())
+                if (cutoff := cutoffs.get(item.user_id))
+                and cutoff.drops(kind.to_event(item, received))
             }
         if kind is PLACES:
-            keys = {place_key(item.place_id): item.place_id for item in items.values()}
-            places = await self._deleted(keys, parse_place)
+            times = await self._deletions.of_places({item.place_id for item in items.values()})
             return {
                 index
                 for index, item in items.items()
-                if (place := places.get(item.place_id))
-                and is_erased_by(place.deletion_micros, item, received)
+                if is_erased_by(times.get(item.place_id, 0), item, received)
             }
         return set()
 
-    async def _deleted(
-        self, ids: dict[bytes, str], parse: Callable[[bytes | None], Any]
-    ) -> dict[str, Any]:
-        """`ids` are by key. Returns, by id, the stored values that have had a deletion."""
-        deleted = {}
-        with suppress(Unavailable, TimeoutError):
-            async with asyncio.timeout(_LOOKUP_SECONDS):
-                values = await self._store.read(list(ids))
-            for name, value in zip(ids.values(), values, strict=True):
-                with suppress(UnreadableFormat):
-                    if value and (stored := parse(value)).deletion_micros:
-                        deleted[name] = stored
-        return deleted
-
-    async def _until_withheld(self, places: list[Place], received: int) -> None:
+    async def _until_withheld(self, places: Iterable[Place], received: int) -> None:
         """Whoever hides a place must not be told that all is well while it is still shown."""
         withholding: dict[bytes, list[Place]] = defaultdict(list)
         for place in places:

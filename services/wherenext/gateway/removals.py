@@ -7,10 +7,13 @@ from wherenext.domain.places import parse_place, place_key
 from wherenext.domain.text import fold
 from wherenext.domain.validation import check_id
 from wherenext.domain.window import parse_window, user_hash
-from wherenext.gateway.applied import until_applied
+from wherenext.errors import Unavailable
+from wherenext.gateway.applied import not_applied, until_applied
+from wherenext.gateway.lookups import read_listings
 from wherenext.storage.log import Log
 from wherenext.storage.records import pack
 from wherenext.storage.store import Store
+from wherenext.storage.store.checkpoints import require_consistent
 from wherenext.v1 import events_pb2 as api
 from wherenext.v1.records_pb2 import Deletion, PhraseBan, PlaceDeletion
 
@@ -32,11 +35,21 @@ class Removals:
         return api.DeleteUserResponse()
 
     async def delete_place(self, request: api.DeletePlaceRequest) -> api.DeletePlaceResponse:
-        now = await self._append(PLACE_DELETIONS, PlaceDeletion(place_id=request.place_id))
+        """Its duplicates go too, since they say the same of it."""
+        check_id("place_id", request.place_id)
+        try:
+            await require_consistent(self._store)
+            linked = await read_listings(self._store, [request.place_id])
+        except Unavailable as error:
+            await self._append(PLACE_DELETIONS, PlaceDeletion(place_id=request.place_id))
+            raise not_applied("the deletion", str(error)) from None
+        place_ids = [i for i, each in linked.items() if request.place_id in (i, each.survivor)]
+        markers = (PlaceDeletion(place_id=place_id) for place_id in place_ids)
+        now = await self._append(PLACE_DELETIONS, *markers)
         await until_applied(
             self._store,
             "the deletion",
-            [place_key(request.place_id)],
+            list(map(place_key, place_ids)),
             lambda _, value: parse_place(value).deletion_micros >= now,
         )
         return api.DeletePlaceResponse()
@@ -58,8 +71,10 @@ class Removals:
             lambda _, value: parse_phrase(value).ban_micros >= now,
         )
 
-    async def _append(self, kind: ItemKind, marker: object) -> int:
-        """Returns the marker's time."""
-        kind.check(marker, now := clock.now())
-        await self._log.append(pack(kind, None, [marker], now))
+    async def _append(self, kind: ItemKind, *markers: object) -> int:
+        """Returns the markers' time."""
+        now = clock.now()
+        for marker in markers:
+            kind.check(marker, now)
+        await self._log.append(pack(kind, None, list(markers), now))
         return now

@@ -14,13 +14,14 @@ def print_suggestions(user_id: str, response: SuggestResponse) -> None:
 
 def print_places(user_id: str, response: RecommendResponse) -> None:
     print_table(
-        ("Place", "Category", "Score", "Away", "Why"),
+        ("Place", "Category", "Score", "Away", "Open", "Why"),
         (
             (
                 *(place.name or place.place_id, place.category, f"{place.score:.3f}"),
                 f"{place.distance_meters / 1000:.1f} km"
                 if place.HasField("distance_meters")
                 else "",
+                ("yes" if place.is_open else "no") if place.HasField("is_open") else "",
                 place.reason,
             )
             for place in response.places

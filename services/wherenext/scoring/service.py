@@ -26,6 +26,7 @@ from wherenext.scoring.recommend import RecommendAdapter, batch_recommend
 from wherenext.scoring.routing import Router
 from wherenext.scoring.suggest import SuggestAdapter
 from wherenext.scoring.window_reader import WindowReader
+from wherenext.scoring.withdrawals import Withdrawals
 from wherenext.scoring.workers import supervise
 from wherenext.settings import Settings
 from wherenext.storage.log import Log
@@ -58,6 +59,7 @@ class Scoring:
             pipeline.task: pipeline.router for pipeline in (recommend, suggest)
         }
         self._sync = CatalogueSync(store, windows, catalogue, suggest_adapter)
+        self.withdrawals = Withdrawals(log, catalogue, self._sync)
         self._loaders = [ModelLoader(task, models, routers[task], device) for task in routers]
         self._poll_seconds = 1 if models.folder.is_local else 5
         self._collectors: list[Collector] = [ScoringMetrics(routers, catalogue, device)]
@@ -79,7 +81,9 @@ class Scoring:
     async def run(self) -> None:
         await self.catch_up()
         with collecting(*self._collectors):
-            async with running(self._sync.follow(), self._impressions.run()):
+            async with running(
+                self._sync.follow(), self.withdrawals.follow(), self._impressions.run()
+            ):
                 while True:
                     await asyncio.sleep(self._poll_seconds)
                     await self._refresh_models()
@@ -92,6 +96,8 @@ class Scoring:
         def call(request: Any) -> Any:
             if not self.ready.is_set():
                 raise Unavailable("the catalogue is still loading: try again")
+            if not self.withdrawals.are_known:  # it might show what has been hidden meanwhile
+                raise Unavailable("scoring can reach neither the store nor the log: try again")
             return handler(request)
 
         return call
@@ -107,7 +113,10 @@ async def serve(settings: Settings) -> None:
         scoring = Scoring(settings, store, log)
         admission = AdmissionControl(settings, scoring.handlers(), MAX_ITEMS_UNDER_WAY)
         is_listening = False
-        async with probe_server(settings, lambda: is_listening), running(scoring.run()):
+        async with (
+            probe_server(settings, lambda: is_listening and scoring.withdrawals.are_known),
+            running(scoring.run()),
+        ):
             await scoring.ready.wait()  # before listening, or it would be sent calls
             gc.freeze()  # spares each full collection a walk over the catalogue
             async with grpc_server(settings, settings.scoring_port, admission, lambda: True):

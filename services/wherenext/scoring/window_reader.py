@@ -11,7 +11,7 @@ from wherenext.domain.window import parse_window
 from wherenext.errors import Damaged, Unavailable, UnreadableFormat
 from wherenext.storage.repairs import lost_keys, request_repairs
 from wherenext.storage.store import Store
-from wherenext.storage.store.checkpoints import is_consistent
+from wherenext.storage.store.checkpoints import require_consistent
 from wherenext.v1.state_pb2 import StoredWindow
 
 logger = logging.getLogger(__name__)
@@ -28,13 +28,10 @@ class WindowReader:
         self._damaged: set[bytes] = set()  # keys, until they are reported
         self._absent: set[bytes] = set()  # new users', unless they are lost
 
-    async def check_store(self) -> bool:
+    async def check_store(self) -> None:
         """A store that went back in time may show the deleted and the hidden again."""
-        try:
-            self._set_usable(await is_consistent(self._store))
-        except Unavailable:
-            self._set_usable(False)
-        return self._is_usable
+        await require_consistent(self._store)
+        self.set_usable(True)
 
     async def read(self, kind: EventKind, users: list[bytes]) -> list[StoredWindow]:
         if self._is_usable:
@@ -43,15 +40,11 @@ class WindowReader:
                     keys = list(map(kind.window_key, users))
                     return list(map(self._parsed, keys, await self._store.read(keys)))
             except (Unavailable, TimeoutError):
-                self._set_usable(False)
+                self.set_usable(False)
         return [parse_window(None)] * len(users)
 
-    def note_damage(self, key: bytes) -> None:
-        self._damaged.add(key)
-
-    def note_absence(self, key: bytes) -> None:
-        if len(self._absent) < _MAX_NOTED:
-            self._absent.add(key)
+    def note_damage(self, *keys: bytes) -> None:
+        self._damaged.update(keys)
 
     async def request_repairs(self) -> None:
         """Off the request path, because telling a lost window from a new user's takes reads."""
@@ -62,8 +55,8 @@ class WindowReader:
             self._damaged -= broken
 
     def _parsed(self, key: bytes, value: bytes | None) -> StoredWindow:
-        if value is None:
-            self.note_absence(key)
+        if value is None and len(self._absent) < _MAX_NOTED:
+            self._absent.add(key)
         try:
             return parse_window(value)
         except UnreadableFormat as error:
@@ -72,7 +65,7 @@ class WindowReader:
                 self.note_damage(key)
             return parse_window(None)
 
-    def _set_usable(self, is_usable: bool) -> None:
+    def set_usable(self, is_usable: bool) -> None:
         if self._is_usable and not is_usable:
             logger.warning("the store is down or being rebuilt: the fallback answers meanwhile")
         self._is_usable = is_usable

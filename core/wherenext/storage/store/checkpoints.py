@@ -7,6 +7,7 @@ checkpoint that names its run, and the feature service replays the log where tha
 from collections.abc import Iterable
 
 from wherenext.domain.codec import parse_or_reset
+from wherenext.errors import Unavailable
 from wherenext.storage.store import Checkpoint, Store
 from wherenext.v1.state_pb2 import StoredCheckpoint
 
@@ -21,3 +22,8 @@ def are_current(checkpoints: Iterable[Checkpoint]) -> bool:
 
 async def is_consistent(store: Store) -> bool:
     return are_current(await store.checkpoints(one_per_server=True))
+
+
+async def require_consistent(store: Store) -> None:
+    if not await is_consistent(store):
+        raise Unavailable("the store is being rebuilt: try again")

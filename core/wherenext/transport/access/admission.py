@@ -117,6 +117,8 @@ class AdmissionControl:
         if method.token_access is Access.OWN_ITEMS:
             self._rate_limiter.charge(user, count_items(request) / ITEMS_PER_CALL)
             return handler(request, user)
+        if method.token_access is Access.AS_USER:
+            request.user_id = request.user_id or user
         if request.user_id != user:
             raise Forbidden("user_id must be the token's subject")
         return handler(request)
