@@ -13,7 +13,7 @@ producer = Producer({"bootstrap.servers": servers, "enable.idempotence": True})
 failures = []
 producer.produce(
     topic,
-    Record(check_ins=[check_in]).SerializeToString(),
+    Record(format_version=2, check_ins=[check_in]).SerializeToString(),
     key="ada",
     on_delivery=lambda error, _: error and failures.append(error),
 )

@@ -41,6 +41,20 @@ def test_only_check_ins_that_serving_would_use_are_learnt():
     assert (catalogue.visitor_count[bar], catalogue.verified_count[bar]) == (ENOUGH + 1, ENOUGH)
 
 
+def test_visits_to_a_duplicate_are_learnt_as_its_survivors():
+    places = [
+        place("bar", update_time=at(-9)),
+        place("copy", merged_into="bar", update_time=at(-9)),
+    ]
+    visits = {f"u{n}": [event("copy", 0), event("bar", 1)] for n in range(ENOUGH - 1)}
+    visits["late"] = [event("copy", 2)]
+    timeline = CheckInTimeline(Dataset("", visits, places=places), ALL_TRAINING, Vocabulary({}))
+    catalogue, bar = timeline.catalogue, timeline.catalogue.rows["bar"]
+    assert timeline.rows.tolist() == [bar] * (2 * ENOUGH - 1)
+    assert catalogue.verified_count[bar] == ENOUGH and catalogue.public.nonzero()[0] == [bar]
+    assert timeline.vocabulary.names["places"] == ["bar"]
+
+
 def test_unverified_and_banned_queries_enter_no_vocabulary():
     events = [event("tapas", 0), event("planted", 1, False), event("rude", 2)]
     dataset = Dataset("", queries={f"u{n}": events for n in range(ENOUGH)}, banned=["rude"])

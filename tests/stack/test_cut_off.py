@@ -1,11 +1,11 @@
 """A replica that cannot reach Valkey, while the others can."""
 
-from contextlib import aclosing
-from functools import partial
+from contextlib import aclosing, suppress
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
+from pydantic import SecretStr
 
 from tests.support.api import eventually
 from tests.support.builders import at, check_in, crowd_at, ids, place
@@ -13,7 +13,7 @@ from tests.support.services import services
 from tests.support.valkey_servers import Endpoint, mark_rebuilt
 from wherenext.errors import Unavailable
 from wherenext.gateway.publish import Publisher
-from wherenext.process.lifecycle import running, when_available
+from wherenext.process.lifecycle import running
 from wherenext.process.supervisor import free_ports
 from wherenext.scoring.service import Scoring
 from wherenext.storage.log import kafka
@@ -29,9 +29,10 @@ NAMES = {"hidden", "private", "home", "deleted", "banned", "cafe"}
 @pytest.fixture
 async def way_to_valkey(stack_settings):
     """And a store that takes it. It is closed until it is opened."""
-    valkey = urlsplit(stack_settings.valkey_url.get_secret_value())
-    endpoint = Endpoint(SimpleNamespace(port=valkey.port))
-    settings = stack_settings.model_copy(update={"valkey_url": endpoint.settings.valkey_url})
+    direct = urlsplit(stack_settings.valkey_url.get_secret_value())
+    endpoint = Endpoint(SimpleNamespace(port=direct.port))
+    url = direct.geturl().replace(f":{direct.port}", f":{endpoint.port}")
+    settings = stack_settings.model_copy(update={"valkey_url": SecretStr(url)})
     async with aclosing(ValkeyStore(settings)) as store:
         yield endpoint, store
 
@@ -44,7 +45,8 @@ async def shown(scoring):
 
 
 async def shows(scoring, places, phrases):
-    return await when_available(partial(shown, scoring)) == (places, phrases)
+    with suppress(Unavailable):
+        return await shown(scoring) == (places, phrases)
 
 
 async def test_a_cut_off_replica_learns_from_the_log_what_was_taken_away(
@@ -53,7 +55,8 @@ async def test_a_cut_off_replica_learns_from_the_log_what_was_taken_away(
     endpoint, store = way_to_valkey
     async with services(stack_settings, "gateway", "features") as (api, _, log):
         await api.publish(
-            places=[place(name, private=False) for name in NAMES - {"home"}] + [place("home")],
+            places=[place(name, private=False, hidden=False) for name in NAMES - {"home"}]
+            + [place("home")],
             check_ins=crowd_at("home"),
         )
         scoring = Scoring(stack_settings, store, log)

@@ -103,13 +103,13 @@ class Endpoint:
     """A managed service's fixed address. When `target` changes, open connections stay put."""
 
     def __init__(self, target):
-        self.target, [self._port] = target, free_ports(1)
-        self.settings = Settings(valkey_url=f"valkey://127.0.0.1:{self._port}")
+        self.target, [self.port] = target, free_ports(1)
+        self.settings = Settings(valkey_url=f"valkey://127.0.0.1:{self.port}")
         self._writers = []
 
     @asynccontextmanager
     async def open(self):
-        async with await asyncio.start_server(self._forward, "127.0.0.1", self._port):
+        async with await asyncio.start_server(self._forward, "127.0.0.1", self.port):
             try:
                 yield self
             finally:

@@ -55,7 +55,7 @@ async def load(dataset: Dataset, publish: Handler) -> dict[str, int]:
             f"{erased:,} items were left out, because a deletion or the retention limit covers them"
         )
     if unreadable:
-        say(f"{unreadable:,} places have opening hours that cannot be read, and count as unknown")
+        say(f"Places whose opening hours cannot be read, and so count as unknown: {unreadable:,}")
     return counts | {"places_withheld": _withheld(dataset), "erased": erased}
 
 

@@ -1,5 +1,7 @@
 import os
 
+from tests.support.builders import at, place
+from wherenext.datasets.dataset import Dataset
 from wherenext.datasets.folder import read_folder
 from wherenext.datasets.publish import load
 from wherenext.transport.grpc_client import remote_handler
@@ -17,7 +19,7 @@ async def test_loading_twice_changes_nothing_and_says_what_is_withheld(served, c
     counts = await load(city, remote_handler(served.channel, "Publish"))
     await served.settle()
     assert await snapshot() == before
-    assert counts["places_withheld"] == sum(place.private for place in city.places) == 120
+    assert counts["places_withheld"] == sum(each.private for each in city.places) == 120
 
 
 PLACES = "place_id,name,latitude,longitude,private\np,Bar,40.5,-3.25,false\n"
@@ -32,3 +34,15 @@ async def test_loading_a_folder_again_does_not_undo_a_later_update(empty, tmp_pa
         await load(read_folder(folder), remote_handler(empty.channel, "Publish"))
         await empty.settle()
         assert len((await empty.recommend("stranger")).places) == expected
+
+
+async def test_large_places_load_and_what_is_withheld_or_unread_is_said(empty, capsys):
+    names = ["名" * 200] * 20
+    places = [place(f"p{n}", other_names=names, update_time=at(0)) for n in range(400)]
+    places[0].opening_hours, places[1].private = "9-ish", True
+    await load(Dataset("big", places=places), remote_handler(empty.channel, "Publish"))
+    await empty.settle()
+    assert (await empty.call("GetPlace", place_id="p399")).place.other_names == names
+    said = " ".join(capsys.readouterr().err.split())
+    assert "hours cannot be read, and so count as unknown: 1" in said
+    assert "1 private; 399 with no `private` flag and under 20 visitors" in said

@@ -50,6 +50,7 @@ def about_bob(method):
     others = {
         "BatchRecommend": {"requests": [RecommendRequest(user_id="bob")]},
         "Publish": {},
+        "GetPlace": {"place_id": "bobs-home", "user_id": "bob"},
         "DeletePlace": {"place_id": "bobs-home"},
         **{name: {"text": "divorce lawyer"} for name in ("BanPhrase", "UnbanPhrase")},
     }

@@ -31,7 +31,7 @@ async def test_publish_names_each_bad_item_and_keeps_its_neighbours(empty, over_
         ],
         queries=[query("ada", " "), query("ada", "tea", route=Route(travel_mode="flying"))],
         places=[
-            place("p", Location(latitude=math.nan)),
+            place("p", Location(latitude=math.nan, longitude=0)),
             Place(place_id="p"),
             Place(place_id="p", clear_fields=["location"]),
         ],

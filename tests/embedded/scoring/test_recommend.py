@@ -244,7 +244,7 @@ async def test_a_batch_equals_its_requests_and_survives_a_bad_one(api):
         {"limit": 101},
         {"radius_meters": 5},
         {"radius_meters": math.nan, "location": MADRID},
-        {"location": Location(longitude=181)},
+        {"location": Location(latitude=0, longitude=181)},
         {"weather": "frogs"},
         {"visit_time": clock.timestamp(clock.END_OF_TIME)},
         {"categories": ["a"] * 1001},

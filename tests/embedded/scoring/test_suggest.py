@@ -188,7 +188,11 @@ async def test_the_model_uses_the_route(served):
 
 @pytest.mark.parametrize(
     "fields",
-    [{"prefix": "x" * 257}, {"limit": -1}, {"route": Route(destination=Location(latitude=91))}],
+    [
+        {"prefix": "x" * 257},
+        {"limit": -1},
+        {"route": Route(destination=Location(latitude=91, longitude=0))},
+    ],
 )
 async def test_a_bad_request_names_its_field(empty, fields):
     with pytest.raises(InvalidInput, match=next(iter(fields))):
