@@ -76,8 +76,9 @@ async def test_a_withheld_place_is_explained_to_a_backend_and_unknown_to_a_stran
         "FEW_VISITORS": place("new"),
     }
     response = await api.call("Publish", places=[CAFE, *places.values()])
-    assert withheld(response) == dict.fromkeys(places, 1)
     await api.publish(check_ins=[check_in("bob", "home")])
+    again = await api.call("Publish", places=[CAFE, *places.values()])
+    assert withheld(response) == withheld(again) == dict.fromkeys(places, 1)
     eve, errors = api.using(token_of("eve")), set()
     await eve.publish(check_ins=[check_in("eve", each.place_id) for each in places.values()])
     for reason, each in places.items():

@@ -77,6 +77,17 @@ async def test_merges_chains_and_circles_come_out_the_same_in_any_order(store, s
             assert live.verified_count[ours] == len(visitors)
 
 
+@pytest.mark.parametrize("undated", [False, True])
+async def test_a_catalogue_that_is_loaded_again_does_not_reach_scoring(store, undated):
+    details = {"attributes": dict.fromkeys("abcdefgh", "1"), "other_names": ["x"], "prominence": 1}
+    for minutes in range(3):
+        rows = [place("bar", **details), place("copy", merged_into="bar")]
+        for row in rows:
+            row.MergeFrom(Place(update_time=at(minutes), undated=undated))
+        await write(store, PLACES, *rows)
+        assert [change.position for change in await store.changes(0, 9)] == [1, 2]
+
+
 async def test_a_ban_that_the_store_loses_is_not_lifted(store, monkeypatch):
     _, phrases, sync = replica(store)
     calls = []
