@@ -6,7 +6,7 @@ from wherenext.common import clock
 from wherenext.common.arrays import Ints
 from wherenext.domain.codec import parse_stored
 from wherenext.domain.day_slots import DaySlots, with_room
-from wherenext.v1.resources_pb2 import WeatherObservation
+from wherenext.v1.resources_pb2 import Location, WeatherObservation
 from wherenext.v1.state_pb2 import StoredWeather
 
 # A condition's position is stored, so the order is fixed.
@@ -53,6 +53,24 @@ def apply_observation(stored: StoredWeather, observation: WeatherObservation) ->
     hour, second = divmod(observation.event_time.seconds % 86400, 3600)
     packed = second * len(CONDITIONS) + CONDITION_CODES[observation.condition.lower()]
     stored.hours[hour] = max(stored.hours[hour], packed)
+
+
+def as_observations(stored: StoredWeather) -> list[WeatherObservation]:
+    """Those that would be stored as this again. Each is placed at the centre of the cell."""
+    latitude, longitude = cell_centre(stored.cell)
+    observations = []
+    for hour, packed in enumerate(stored.hours):
+        if packed:
+            second, code = divmod(packed, len(CONDITIONS))
+            time = stored.day * clock.DAY + hour * clock.HOUR + second * clock.SECOND
+            observations.append(
+                WeatherObservation(
+                    event_time=clock.timestamp(time),
+                    location=Location(latitude=latitude, longitude=longitude),
+                    condition=CONDITIONS[code],
+                )
+            )
+    return observations
 
 
 class WeatherTable:

@@ -8,8 +8,15 @@ from hypothesis import strategies as st
 from tests.support.builders import MADRID, at, north_of
 from wherenext.common import clock
 from wherenext.datasets.dataset import Dataset
-from wherenext.domain.weather import CONDITIONS, WeatherTable, cell_at
-from wherenext.v1.resources_pb2 import WeatherObservation
+from wherenext.domain.weather import (
+    CONDITIONS,
+    WeatherTable,
+    apply_observation,
+    as_observations,
+    cell_at,
+    parse_weather,
+)
+from wherenext.v1.resources_pb2 import Location, WeatherObservation
 from wherenext.v1.state_pb2 import StoredWeather
 
 ROWS, COLUMNS, LAST_DAY = 720, 1440, clock.END_OF_TIME // clock.DAY - 1
@@ -32,6 +39,22 @@ def test_weather_comes_from_the_hours_latest_observation_here_or_next_door():
     cells = np.array([cell_at(location.latitude, location.longitude) for location, _ in asked])
     codes = table.lookup(cells, np.array([clock.micros(at(minutes)) for _, minutes in asked]))
     assert [CONDITIONS[code] for code in codes] == ["Rain", "Fog", "Snow", "Unknown", "Unknown"]
+
+
+@given(
+    st.builds(Location, latitude=st.floats(-90, 90), longitude=st.floats(-180, 180)),
+    st.dictionaries(st.integers(0, 86399), st.sampled_from(CONDITIONS[1:]), min_size=1),
+)
+def test_a_stored_day_gives_back_observations_that_store_the_same(location, skies):
+    stored, again = parse_weather(None), parse_weather(None)
+    for second, condition in skies.items():
+        time = clock.timestamp(20_000 * clock.DAY + second * clock.SECOND)
+        apply_observation(
+            stored, WeatherObservation(event_time=time, location=location, condition=condition)
+        )
+    for observation in as_observations(stored):
+        apply_observation(again, observation)
+    assert again == stored
 
 
 def plain_lookup(latest, cell, day, hour):

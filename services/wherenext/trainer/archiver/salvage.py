@@ -10,12 +10,11 @@ from functools import partial
 
 import pyarrow as pa
 
-from wherenext.common import clock
 from wherenext.domain.keys import PHRASE_PREFIX, PLACE_PREFIX, WEATHER_PREFIX
 from wherenext.domain.kinds import EVENT_KINDS, INPUT_TOPICS, EventKind, Topic
 from wherenext.domain.phrases import ban_of, parse_phrase, phrase_key
 from wherenext.domain.places import as_updates, parse_place, place_id_at
-from wherenext.domain.weather import CONDITIONS, cell_centre, parse_weather
+from wherenext.domain.weather import as_observations, parse_weather
 from wherenext.domain.window import Window
 from wherenext.errors import Damaged
 from wherenext.storage.archive import Archive
@@ -23,7 +22,6 @@ from wherenext.storage.archive_tables import as_table
 from wherenext.storage.records import DecodedBatch
 from wherenext.storage.store import Store
 from wherenext.trainer.archiver.merge import add_rows
-from wherenext.v1.resources_pb2 import Location, WeatherObservation
 
 _ROWS_AT_ONCE = 1_000_000
 
@@ -75,16 +73,4 @@ def _add_ban(banned: dict[bytes, str], batch: DecodedBatch, key: bytes, value: b
 
 
 def _add_weather(batch: DecodedBatch, _: bytes, value: bytes) -> None:
-    stored = parse_weather(value)
-    latitude, longitude = cell_centre(stored.cell)
-    for hour, packed in enumerate(stored.hours):
-        if packed:
-            second, code = divmod(packed, len(CONDITIONS))
-            time = stored.day * clock.DAY + hour * clock.HOUR + second * clock.SECOND
-            batch.weather.append(
-                WeatherObservation(
-                    event_time=clock.timestamp(time),
-                    location=Location(latitude=latitude, longitude=longitude),
-                    condition=CONDITIONS[code],
-                )
-            )
+    batch.weather += as_observations(parse_weather(value))
