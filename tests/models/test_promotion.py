@@ -12,11 +12,11 @@ from wherenext.common import clock
 from wherenext.datasets.dataset import count_events
 from wherenext.domain.window import Event
 from wherenext.models.data.timeline import TEST, TRAIN, VALIDATION, Timeline
-from wherenext.registry.deployment import Decision
-from wherenext.registry.model_store import KEPT_BUNDLES, ModelStore
+from wherenext.registry.model_store import ModelStore
 from wherenext.settings import Settings
 from wherenext.trainer.held_out import Minimum, even_out_validation, hold_out
 from wherenext.trainer.promotion import NotEnough, try_candidate
+from wherenext.trainer.schedule import is_due
 
 LEAST = Minimum(labels=500, users=20)
 MINUTE = 60 * clock.SECOND
@@ -66,24 +66,37 @@ def test_a_daily_flood_neither_puts_a_bad_model_live_nor_keeps_a_good_one_out(at
     assert [attempt("decayed-counts", as_of(day)).action for day in days[1:]] == ["won", "won"]
 
 
-def test_the_reference_is_a_rival_until_it_is_pruned_after_thirty_days(attempt, city, tmp_path):
+def test_an_earlier_winners_loss_still_counts_once_every_older_bundle_is_pruned(
+    attempt, city, tmp_path
+):
     store, end = ModelStore(tmp_path), newest(city.check_ins)
     good = attempt("decayed-counts", until(city.check_ins, end - 6 * clock.DAY))
     bad = attempt("popular", city.check_ins)
-    live = bad.against
-    for _ in range(KEPT_BUNDLES):  # as if each had lost only a little
-        copy = store.open("recommend", bad.version)
-        copy = replace(copy, manifest=copy.manifest.model_copy(update={"version": ""}))
-        version = store.add(copy).version
-        win = Decision(action="won", version=version, against=live, figures=bad.figures)
-        store.record("recommend", win)
-        live = version
+    store.record("recommend", bad.model_copy(update={"action": "won"}))  # as if in small steps
+    assert store.prune("recommend", clock.now() + 31 * clock.DAY) == [good.version]
 
-    assert good.version not in store.prune("recommend", clock.now())
-    decision = attempt("popular", city.check_ins)
-    assert decision.reason.endswith("reference") and "live" not in decision.reason
-    assert good.version in store.prune("recommend", clock.now() + 31 * clock.DAY)
-    assert attempt("popular", city.check_ins).reason.endswith("live")  # by its shortfall
+    again = attempt("popular", city.check_ins)
+    assert again.against == bad.version and again.figures["lead"]["live"]["low"] == 0
+    assert again.figures["shortfall"] > 0.1 and "live; earlier winners have used" in again.reason
+    assert attempt("decayed-counts", city.check_ins).action == "won"
+
+
+def test_neither_one_user_nor_the_same_events_again_make_training_due(attempt, city, tmp_path):
+    start, end = (newest(city.check_ins) - ago * clock.DAY for ago in (20, 6))
+    known = until(city.check_ins, end)
+    recent = {user: [e for e in events if e.time > start] for user, events in known.items()}
+    assert attempt("popular", recent).action == "held back"
+
+    def is_due_with(check_ins):
+        dataset = replace(city, check_ins=check_ins)
+        return is_due("recommend", dataset, ModelStore(tmp_path), Settings(home=tmp_path))
+
+    assert not is_due_with(recent)
+    assert not is_due_with(flooded(recent, [start, end + MINUTE]))
+    assert is_due_with(known)  # a backfill
+    assert is_due_with(
+        {user: [e for e in events if e.time > end] for user, events in city.check_ins.items()}
+    )
 
 
 def test_three_dozen_users_get_a_first_model_and_one_dozen_wait(attempt, city):

@@ -3,58 +3,72 @@
 import numpy as np
 import pytest
 
-from wherenext.models.training.metrics import MISS
-from wherenext.registry.deployment import Decision, Deployment, deployment_after
-from wherenext.trainer.comparison import CANDIDATE, LIVE, REFERENCE, compare
+from tests.models.promotion_simulation import (
+    LARGE,
+    NOISY,
+    SMALL,
+    START,
+    TOLERANCE,
+    YEAR,
+    longest_wait,
+    normal_interval,
+    simulate,
+    worst_loss,
+)
+from wherenext.models.training.metrics import MISS, estimate
+from wherenext.registry.deployment import Decision
+from wherenext.trainer.comparison import CANDIDATE, LIVE, compare
+from wherenext.trainer.drift import drift_after
 
-TOLERANCE, START = 0.02, 0.5
-
-
-def simulate(qualities, seed, users=250, each=4, disagreement=0.04):
-    """A candidate a day, with that true MRR. Returns the day on which each day's live model won."""
-    random, decisions, live_days = np.random.default_rng(seed), [], []
-    owners = np.arange(users).repeat(each)
-    for day in range(len(qualities)):
-        state, days = deployment_after(decisions), {CANDIDATE: day}
-        if state.live:
-            days[LIVE] = int(state.live)
-            if state.reference != state.live and day - int(state.reference) < 30:  # not yet pruned
-                days[REFERENCE] = int(state.reference)
-        # Models mostly find the same labels hard, and each has its own luck with the rest.
-        shared, ranks = random.random(len(owners)), {}
-        for name, trained in days.items():
-            own, is_own = random.random(len(owners)), random.random(len(owners)) < disagreement
-            ranks[name] = np.where(np.where(is_own, own, shared) < qualities[trained], 1, MISS)
-        figures, losses = compare(ranks, owners, state, TOLERANCE)
-        action = "held back" if losses else "won"
-        decisions.append(
-            Decision(action=action, version=str(day), against=state.live, figures=figures)
-        )
-        live_days.append(int(state.live) if losses else day)
-    return np.array(live_days)
+DAYS = np.arange(3 * YEAR)
 
 
-@pytest.mark.parametrize(("daily_loss", "seed"), [(0.001, 0), (0.003, 1), (0.01, 2)])
-def test_small_losses_do_not_add_up_to_the_tolerance_even_once_the_reference_is_pruned(
-    daily_loss, seed
-):
-    live_days = simulate(START - daily_loss * np.arange(45), seed, users=1000)
-    assert daily_loss * live_days.max() <= TOLERANCE
+@pytest.mark.parametrize("daily_loss", [0.00005, 0.0001, 0.0003, 0.001, 0.003, 0.01])
+@pytest.mark.parametrize(("system", "bound"), [(SMALL, 1.5 * TOLERANCE), (NOISY, 3 * TOLERANCE)])
+def test_losses_stop_near_the_tolerance_however_slowly_they_come(daily_loss, system, bound):
+    qualities = START - daily_loss * DAYS
+    assert worst_loss(qualities, simulate(qualities, system, seed=0)) <= bound
 
 
-def test_equal_candidates_of_a_small_and_noisy_system_are_promoted_all_year():
-    live_days = simulate([START] * 365, seed=0, users=30, each=17)
-    assert len(set(live_days)) > 150 and (np.arange(365) - live_days).max() < 14
+def test_losses_with_pauses_between_them_do_not_add_up_either():
+    qualities = START - 0.01 * (DAYS // 60)
+    assert worst_loss(qualities, simulate(qualities, SMALL, seed=0)) <= 1.5 * TOLERANCE
 
 
-def test_a_gain_is_not_given_back_in_small_steps():
-    live_days = simulate([START, *(START + 0.1 - 0.005 * np.arange(15))], seed=0, users=1000)
-    assert 1 <= live_days[-1] <= 1 + TOLERANCE / 0.005
+@pytest.mark.parametrize("daily_loss", [0.0005, 0.005])
+def test_a_gain_is_not_given_back_in_small_steps(daily_loss):
+    qualities = [*[START] * 40, *(START + 0.1 - daily_loss * DAYS[:200])]
+    live_days = simulate(qualities, LARGE, seed=0)
+    assert live_days[40] == 40 and worst_loss(qualities, live_days) <= 1.5 * TOLERANCE
+
+
+@pytest.mark.parametrize(("system", "wait"), [(SMALL, 30), (NOISY, 90)])
+def test_equal_candidates_are_promoted_for_years(system, wait):
+    assert longest_wait(simulate([START] * len(DAYS), system, seed=0)) <= wait
+
+
+@pytest.mark.parametrize(("harder", "wait"), [(0.015, 200), (0.03, 60), (0.1, 30)])
+def test_promotion_goes_on_after_the_data_gets_harder(harder, wait):
+    live_days = simulate([START] * len(DAYS), SMALL, seed=0, harder=harder * (DAYS > YEAR))
+    assert longest_wait(live_days) <= wait
+
+
+@pytest.mark.parametrize(("ageing", "wait"), [(0, YEAR), (0.0005, 75)])
+def test_promotion_goes_on_while_the_data_gets_harder_slowly(ageing, wait):
+    live_days = simulate([START] * len(DAYS), SMALL, seed=0, harder=0.0001 * DAYS, ageing=ageing)
+    assert longest_wait(live_days) <= wait
 
 
 def test_promotion_resumes_when_candidates_recover():
-    live_days = simulate([*(START - 0.003 * np.arange(35)), *[START] * 3], seed=0, users=1000)
-    assert live_days[34] < 10 and live_days[-1] >= 35
+    live_days = simulate([*(START - 0.001 * DAYS[:100]), *[START] * 3], LARGE, seed=0)
+    assert live_days[99] < 35 and live_days[-1] >= 100
+
+
+def test_the_simulations_interval_is_the_bootstraps():
+    values, users = np.random.default_rng(0).normal(0, 0.1, 30), np.arange(30)
+    assert normal_interval(values, users).low == pytest.approx(
+        estimate(values, users).low, abs=0.003
+    )
 
 
 @pytest.mark.parametrize("is_for_the_candidate", [True, False])
@@ -66,19 +80,26 @@ def test_one_user_neither_passes_nor_stops_a_candidate(is_for_the_candidate):
             CANDIDATE: np.where(users == 20, flooded[0], rank),
             "markov": np.where(users == 20, flooded[1], 4),
         }
-        assert compare(ranks, users, Deployment(), TOLERANCE).may_be_worse_than == stopped_by
+        assert compare(ranks, users, TOLERANCE, shortfall=0).may_be_worse_than == stopped_by
 
 
-def won(version, against, **figures):
-    return Decision(action="won", version=version, against=against, figures=figures)
+def check(candidate, live, shortfall=0):
+    """Each model gives every label that rank."""
+    ranks = {CANDIDATE: candidate, LIVE: live, "markov": MISS}
+    ranks = {name: np.full(20, rank) for name, rank in ranks.items()}
+    return compare(ranks, np.arange(20), TOLERANCE, shortfall)
 
 
-def test_a_win_of_an_earlier_release_and_a_persons_choice_each_start_a_new_reference():
-    kept = {"reference": {"version": "b", "is_beaten": False}, "shortfall": {CANDIDATE: 0.01}}
-    decisions = [won("a", ""), won("b", "a", labels=500), won("c", "b", **kept)]
-    assert deployment_after(decisions[:2]).reference == "b"
-    state = deployment_after(decisions)
-    assert (state.live, state.reference, state.shortfall("c")) == ("c", "b", 0.01)
-    for action, version in (("promoted", "c"), ("trained", "d"), ("rolled back", "a")):
-        state = deployment_after([*decisions, Decision(action=action, version=version)])
-        assert (state.reference, state.shortfall(version)) == (version, 0)
+def test_no_shortfall_stops_a_far_better_candidate():
+    assert check(candidate=9, live=10, shortfall=1).may_be_worse_than == [LIVE]
+    assert check(candidate=8, live=10, shortfall=1).may_be_worse_than == []
+
+
+def test_a_persons_choice_starts_afresh_and_an_earlier_releases_check_is_passed_over():
+    loss = Decision(action="won", figures=check(candidate=10, live=9).figures)
+    assert drift_after([loss]).shortfall == pytest.approx(1 / 9 - 1 / 10)
+    for action in ("promoted", "trained", "rolled back"):
+        assert drift_after([loss, Decision(action=action)]).shortfall == 0
+    earlier = {name: loss.figures[name] for name in ("labels", "tolerance", "mrr@10", "lead")}
+    others = [Decision(action="won", figures=earlier), Decision(action="resumed")]
+    assert drift_after([loss, *others]) == drift_after([loss])

@@ -5,7 +5,6 @@ Nothing is overwritten, so the trainer and a person can both act at once, on any
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from statistics import fmean
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -38,34 +37,19 @@ class Deployment:
     is_held: bool = False  # by a rollback, until a person promotes or resumes
     trial: str = ""
     share: float = 0
-    reference: str = ""  # a version that was live, and that candidates must stay close to
-    # Each measurement of how far a version's MRR@10 is behind that of the best one before it.
-    shortfalls: dict[str, list[float]] = field(default_factory=dict)
 
     @property
     def live(self) -> str:
         return self.history[-1] if self.history else ""
 
-    def shortfall(self, version: str) -> float:
-        return max(fmean(self.shortfalls.get(version, [0])), 0)
-
 
 def deployment_after(decisions: Iterable[Decision]) -> Deployment:
     state = Deployment()
     for decision in decisions:
-        measured = decision.figures.get("shortfall", {})
-        if "live" in measured and decision.against == state.live:
-            state.shortfalls.setdefault(state.live, []).append(measured["live"])
         match decision.action:
             # A win over a model that is no longer the live one proves nothing.
             case "won" if not state.is_held and decision.against == state.live:
                 state.history.append(decision.version)
-                state.shortfalls[state.live] = [measured.get("candidate", 0)]
-                reference = decision.figures.get("reference")
-                if reference and not reference["is_beaten"]:
-                    state.reference = reference["version"]
-                else:
-                    state.reference = state.live
             case "trained" | "promoted":
                 state.history = [v for v in state.history if v != decision.version]
                 state.history.append(decision.version)
@@ -78,8 +62,6 @@ def deployment_after(decisions: Iterable[Decision]) -> Deployment:
                 state.is_held = False
             case "tried":
                 state.trial, state.share = decision.version, decision.share
-        if decision.action in ("trained", "promoted", "rolled back"):
-            state.reference, state.shortfalls = state.live, {}  # a person's choice is a new start
         if state.trial == state.live:
             state.trial, state.share = "", 0
     return state

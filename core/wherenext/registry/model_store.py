@@ -122,7 +122,7 @@ class ModelStore:
     def prune(self, task: TaskName, now: int) -> list[str]:
         """Keeps what serves, and a few of the last 30 days. Returns what it removed."""
         versions, state = self.versions(task), self.deployment(task)
-        recent = {*versions[-KEPT_BUNDLES:], *state.history[-2:], state.reference} & {*versions}
+        recent = {*versions[-KEPT_BUNDLES:], *state.history[-2:]} & {*versions}
         kept = {v for v in recent if _created(v) > now - KEPT_FOR} | {state.live, state.trial}
         # Without a manifest it may be another run's work in progress, so it gets a day.
         self._delete(

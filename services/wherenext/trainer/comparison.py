@@ -1,10 +1,4 @@
-"""Whether a candidate's ranks are good enough beside its rivals', on the same labels.
-
-A candidate may be a little worse than the live model. So that those losses do not add up, it is
-also compared with the *reference*: the last winner that was clearly better than the reference
-before it. When that bundle is pruned, the live one takes its place, and its *shortfall*, which is
-how far it was measured to be behind, comes off the tolerance.
-"""
+"""Whether a candidate's ranks are good enough beside its rivals', on the same labels."""
 
 from dataclasses import asdict
 from typing import Any, NamedTuple
@@ -13,9 +7,8 @@ import numpy as np
 
 from wherenext.common.arrays import Floats, Ints
 from wherenext.models.training.metrics import METRICS, estimate, mean_by_user
-from wherenext.registry.deployment import Deployment
 
-CANDIDATE, LIVE, REFERENCE = "candidate", "live", "reference"
+CANDIDATE, LIVE = "candidate", "live"
 
 
 class Comparison(NamedTuple):
@@ -23,11 +16,11 @@ class Comparison(NamedTuple):
     may_be_worse_than: list[str]
 
 
-def compare(ranks: dict[str, Ints], users: Ints, state: Deployment, tolerance: float) -> Comparison:
-    """`ranks` has the candidate's and the baselines', and those of `state`'s bundles that open.
+def compare(ranks: dict[str, Ints], users: Ints, tolerance: float, shortfall: float) -> Comparison:
+    """`ranks` has the candidate's and the baselines', and the live model's if there is one.
 
     Users weigh equally. A rival stops the candidate unless the 95% interval of the candidate's
-    lead is above -tolerance.
+    lead is above -tolerance. Against the live model, its `shortfall` comes off the tolerance.
     """
     scores = {name: mean_by_user(METRICS["mrr@10"](each), users) for name, each in ranks.items()}
     own = scores[CANDIDATE]
@@ -37,27 +30,16 @@ def compare(ranks: dict[str, Ints], users: Ints, state: Deployment, tolerance: f
         if name != CANDIDATE
     }
     allowed = dict.fromkeys(leads, tolerance)
+    # With a limit, so that a far better candidate always wins.
+    allowed[LIVE] = max(tolerance - shortfall, -tolerance)
     figures = {
         "labels": len(users),
         "users": len(own),
         "tolerance": tolerance,
+        "shortfall": shortfall,
         "mrr@10": {name: float(each.mean()) for name, each in scores.items()},
         "lead": {name: asdict(lead) for name, lead in leads.items()},
     }
-    name, version = (REFERENCE, state.reference) if REFERENCE in ranks else (LIVE, state.live)
-    if name in ranks:
-        shortfall = state.shortfall(version)
-        allowed[name] -= shortfall
-        figures["reference"] = {
-            "version": version,
-            "shortfall": shortfall,
-            "is_beaten": leads[name].low > 0,
-        }
-        figures["shortfall"] = {
-            other: shortfall - float(_leads(scores[other], scores[name]).mean())
-            for other in (CANDIDATE, LIVE)
-            if other in ranks and other != name
-        }
     return Comparison(figures, [name for name in leads if leads[name].low < -allowed[name]])
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from wherenext.common.arrays import Ints
-from wherenext.datasets.dataset import Dataset, count_events
+from wherenext.datasets.dataset import Dataset
 from wherenext.domain.kinds import KIND_OF_TASK, TaskName
 from wherenext.errors import InvalidInput, UnreadableFormat
 from wherenext.models.data.timeline import TEST
@@ -17,11 +17,13 @@ from wherenext.models.training.task import Task, parse_spec
 from wherenext.ranking.onnx import OnnxNetwork
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.registry.bundle import Bundle
-from wherenext.registry.deployment import Decision, Deployment
+from wherenext.registry.deployment import Decision
 from wherenext.registry.model_store import ModelStore
 from wherenext.settings import Settings
-from wherenext.trainer.comparison import CANDIDATE, LIVE, REFERENCE, compare
+from wherenext.trainer.comparison import CANDIDATE, LIVE, compare
+from wherenext.trainer.drift import drift_after
 from wherenext.trainer.held_out import Minimum, NotEnough, even_out_validation, hold_out
+from wherenext.trainer.schedule import progress
 
 logger = logging.getLogger(__name__)
 
@@ -37,8 +39,9 @@ def try_candidate(
     spec, task_type = spec_and_task(model_name)
     spec = spec.within(settings.train_minutes * 60)
     state, kind = models.deployment(task_type.name), KIND_OF_TASK[task_type.name]
-    bundles = _rival_bundles(models, task_type.name, state)
-    seen_through = max((b.manifest.trained_through_micros for b in bundles.values()), default=0)
+    live = _usable_bundle(models, task_type.name, state.live)
+    seen_through = live.manifest.trained_through_micros if live else 0
+    shortfall = drift_after(models.decisions(task_type.name)).shortfall
 
     by_user, least = dataset.events(kind), Minimum(settings.gate_labels, settings.gate_users)
     kept, split = hold_out(by_user, seen_through, least)
@@ -56,13 +59,12 @@ def try_candidate(
     labels = task.timeline.subsample(labels, settings.gate_labels)
     ranks = task.served_ranks(TorchNetwork(model, best_device()), labels)
     figures, losses = compare(
-        {CANDIDATE: ranks} | _rival_ranks(task, labels, bundles),
+        {CANDIDATE: ranks} | _rival_ranks(task, labels, live),
         task.timeline.users[labels],
-        state,
         settings.gate_tolerance,
+        shortfall,
     )
-    figures["events"] = count_events(by_user)
-    figures["newest_event_micros"] = max(events[-1].time for events in by_user.values() if events)
+    figures |= progress(by_user, settings)
 
     if not losses:
         task, model = fine_tune(task, model, spec, dataset, seed=0)
@@ -75,6 +77,8 @@ def try_candidate(
     reason = ""
     if losses:
         reason = f"it may be worse than {', '.join(losses)}"
+        if LIVE in losses and round(shortfall, 3):
+            reason += f"; earlier winners have used {shortfall:.3f} of the tolerance"
     elif now.is_held:
         reason = "a rollback is in force: `wherenext models resume` lifts it"
     elif now.live != state.live:
@@ -90,30 +94,23 @@ def try_candidate(
     return decision
 
 
-def _rival_bundles(models: ModelStore, task: TaskName, state: Deployment) -> dict[str, Bundle]:
-    versions, bundles = {LIVE: state.live}, {}
-    if state.reference != state.live and state.reference in models.versions(task):
-        versions[REFERENCE] = state.reference
-    for name, version in versions.items():
-        try:
-            if version:
-                bundles[name] = models.open(task, version)
-        except (UnreadableFormat, InvalidInput) as error:
-            logger.error(
-                "the %s bundle is unusable, so only the other rivals count: %s", name, error
-            )
-    return bundles
+def _usable_bundle(models: ModelStore, task: TaskName, version: str) -> Bundle | None:
+    try:
+        return models.open(task, version) if version else None
+    except (UnreadableFormat, InvalidInput) as error:
+        logger.error("the live bundle is unusable, so only the baselines count: %s", error)
+        return None
 
 
-def _rival_ranks(task: Task, labels: Ints, bundles: dict[str, Bundle]) -> dict[str, Ints]:
-    """Those of the baselines that only count, and of the bundles."""
+def _rival_ranks(task: Task, labels: Ints, live: Bundle | None) -> dict[str, Ints]:
+    """Those of the baselines that only count, and of the live model."""
     specs = (parse_spec(name, task.models) for name in task.baselines)
     ranks = {
         spec.name: task.served_ranks(TorchNetwork(train(task, spec, seed=0), best_device()), labels)
         for spec in specs
         if not spec.config.epochs
     }
-    for name, bundle in bundles.items():
-        with task.timeline.using_vocabulary(bundle.vocabulary):
-            ranks[name] = task.served_ranks(OnnxNetwork(bundle.graphs), labels)
+    if live:
+        with task.timeline.using_vocabulary(live.vocabulary):
+            ranks[LIVE] = task.served_ranks(OnnxNetwork(live.graphs), labels)
     return ranks

@@ -7,8 +7,8 @@ from importlib.util import find_spec
 from typing import Any
 
 from wherenext.common import clock
-from wherenext.datasets.dataset import Dataset, count_events
-from wherenext.domain.kinds import KIND_OF_TASK, TaskName, Topic
+from wherenext.datasets.dataset import Dataset
+from wherenext.domain.kinds import Topic
 from wherenext.errors import WherenextError
 from wherenext.registry.bundle import DEFAULT_MODELS
 from wherenext.registry.job_reports import reported
@@ -19,6 +19,7 @@ from wherenext.storage.backends import open_log
 from wherenext.trainer.archiver.job import archive_once
 from wherenext.trainer.cutoffs import ErasureCutoffs
 from wherenext.trainer.erasure import erase, read_cutoffs
+from wherenext.trainer.schedule import is_due
 from wherenext.trainer.training_set import read_training_set
 
 
@@ -79,7 +80,7 @@ def _default_models(
     return [
         DEFAULT_MODELS[task]
         for task in dataset.tasks()
-        if not only_due or _is_due(task, dataset, models, settings)
+        if not only_due or is_due(task, dataset, models, settings)
     ]
 
 
@@ -94,15 +95,3 @@ def _try(
         return try_candidate(model_name, dataset, models, settings, started).model_dump()
     except NotEnough as error:
         return {"action": "waiting", "reason": str(error)}
-
-
-def _is_due(task: TaskName, dataset: Dataset, models: ModelStore, settings: Settings) -> bool:
-    """While one task has no model, runs are frequent; that must not retrain the other each time."""
-    tries = [d for d in models.decisions(task) if d.action in ("won", "held back")]
-    if not tries:
-        return True
-    last, by_user = tries[-1].figures, dataset.events(KIND_OF_TASK[task])
-    later = sum(e.time > last["newest_event_micros"] for events in by_user.values() for e in events)
-    fresh = max(later, count_events(by_user) - last["events"])  # a backfill adds older ones
-    has_rested = clock.now() - tries[-1].time_micros >= settings.train_every_hours * clock.HOUR / 2
-    return fresh >= settings.gate_labels and (has_rested or not models.deployment(task).live)
