@@ -13,6 +13,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from wherenext.common import clock
+from wherenext.datasets.synthetic_details import NOUNS, add_details, duplicate_of
+from wherenext.domain.place_fields import PLACE_COLUMNS, to_row
+from wherenext.v1.resources_pb2 import Location, Place
 
 NAME = "generated-city"
 CENTRE = (40.4168, -3.7038)  # inland, so that no place falls in the sea on a map
@@ -32,7 +35,6 @@ _KINDS = {
     "Office": ("Works", (), False),
 }
 _FIRST_WORDS = "Amber Blue Copper Golden Green Hidden Little Lucky Old Red Silver Velvet".split()  # noqa: SIM905
-_SECOND_WORDS = "Anchor Bridge Fox Heron Lantern Maple Mill Olive Otter Sparrow Willow".split()  # noqa: SIM905
 ROUTE_NEEDS = {
     "driving": ("parking", "petrol station"),
     "cycling": ("bike rack", "bike repair"),
@@ -68,8 +70,8 @@ def write_city(folder: Path, end: int, users: int = 300, days: int = 42, seed: i
     position = "latitude longitude"
     _write(
         folder / "places.csv",
-        f"place_id name category {position} private",
-        ((p.place_id, p.name, p.category, *p.position, p.category == "Home") for p in city.places),
+        " ".join(["place_id", *PLACE_COLUMNS]),
+        ((place.place_id, *to_row(place)) for place in _catalogue(city.places, seed)),
     )
     _write(folder / "checkins.csv", "time user_id place_id", sorted(city.check_ins))
     _write(
@@ -82,6 +84,23 @@ def write_city(folder: Path, end: int, users: int = 300, days: int = 42, seed: i
         f"time {position} condition",
         ((city.time(hour), *CENTRE, sky) for hour, sky in enumerate(city.skies)),
     )
+
+
+def _catalogue(places: Sequence[_Place], seed: int) -> list[Place]:
+    chance = random.Random(f"details {seed}")  # its own, so that details never change the events
+    listed = []
+    for each in places:
+        place = Place(
+            place_id=each.place_id,
+            name=each.name,
+            category=each.category,
+            location=Location(latitude=each.position[0], longitude=each.position[1]),
+            private=each.category == "Home",
+        )
+        if not place.private:
+            add_details(place, each.charm, _KINDS[each.category][1], chance)
+        listed.append(place)
+    return listed + [duplicate_of(place) for place in listed[:2]]
 
 
 def _write(path: Path, header: str, rows: Iterable[Sequence[object]]) -> None:
@@ -102,7 +121,7 @@ class _City:
             )
         del self.skies[24 * days :]
 
-        names = [f"{first} {second}" for first in _FIRST_WORDS for second in _SECOND_WORDS]
+        names = [f"{first} {second}" for first in _FIRST_WORDS for second in NOUNS]
         self._by_kind = {
             category: [
                 _Place(

@@ -19,7 +19,8 @@ async def test_loading_twice_changes_nothing_and_says_what_is_withheld(served, c
     counts = await load(city, remote_handler(served.channel, "Publish"))
     await served.settle()
     assert await snapshot() == before
-    assert counts["places_withheld"] == sum(each.private for each in city.places) == 120
+    withheld = [each for each in city.places if each.private or each.merged_into]
+    assert counts["places_withheld"] == len(withheld) == 122
 
 
 PLACES = "place_id,name,latitude,longitude,private\np,Bar,40.5,-3.25,false\n"

@@ -116,11 +116,11 @@ async def test_a_deleted_place_is_erased_everywhere(served, city):
     def names(task, kind):
         return store.open(task, store.deployment(task).live).vocabulary.names[kind]
 
-    counts = Counter(each.name for each in city.places)
+    counts = Counter(fold(each.name) for each in city.places)
     gone = next(
         each
         for each in city.places
-        if counts[each.name] == 1
+        if counts[fold(each.name)] == 1
         and each.place_id in names("recommend", "places")
         and fold(each.name) in names("suggest", "phrases")
     )
