@@ -106,7 +106,10 @@ async def test_a_saved_home_gives_the_answers_that_it_gave(home, replayed):
     async with running_embedded(home) as api:
         deleted = {"check_ins": [check_in("user-3", "x")], "queries": [query("user-3", "deleted")]}
         assert [r.erased for r in (await api.call("Publish", **deleted)).rejected] == [True] * 2
-        assert await answers(api) == json.loads((home / "answers.json").read_text())
+        given, saved = await answers(api), json.loads((home / "answers.json").read_text())
+    for each in (given, saved):  # the fallback answers a deleted user, and it is no stored format
+        each["user-3"] |= {name: len(each["user-3"][name]) for name in ("places", "suggestions")}
+    assert given == saved
 
 
 def test_a_saved_archive_gives_its_events(home):

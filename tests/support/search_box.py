@@ -16,12 +16,15 @@ def window_of(*subjects):
 
 
 class SearchBox:
-    def __init__(self, *public_names, network=SuggestAdapter.fallback, vocabulary=None):
+    def __init__(self, *public_names, network=None, vocabulary=None):
         self.catalogue = Catalogue()
         for name in public_names:
             self.catalogue.put(place(name, private=False), 0)
         self.adapter = SuggestAdapter(self.catalogue)
-        self.ranker = self.adapter.ranker(network, vocabulary or Vocabulary({}))
+        self.adapter.warm_up()
+        self.ranker = self.adapter.fallback
+        if network:
+            self.ranker = self.adapter.ranker(network, vocabulary or Vocabulary({}))
 
     def answer(self, *asked):
         """One batch. Each of `asked` is a window and a request."""

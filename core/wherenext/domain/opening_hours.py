@@ -21,6 +21,9 @@ _HOLIDAYS = re.compile("PH", re.IGNORECASE)
 _SPAN = re.compile(r"(\d\d?):(\d\d) *- *(\d\d?):(\d\d)")
 _CLOSED_SPAN = re.compile(r":\d\d *(off|closed)", re.IGNORECASE)
 _ONLY_CLOSINGS = re.compile(r'[^;]*(off|closed) *("[^"]*")? *', re.IGNORECASE)
+_LISTED_DAYS = re.compile(r"(Mo|Tu|We|Th|Fr|Sa|Su|PH|SH|]) *, +(?=Mo|Tu|We|Th|Fr|Sa|Su|PH|SH)")
+_TIME = re.compile(r"(\d\d?):(\d\d)")
+_WEEKLY = re.compile(r"(Mo|Tu|We|Th|Fr|Sa|Su|24/7|\d\d?:\d\d|off|closed|open|unknown|[-,;+ ])*")
 _DAY_MINUTES = 24 * 60
 
 
@@ -44,10 +47,14 @@ class Terms(NamedTuple):
 class Schedule:
     """Hours that are readable, parsed."""
 
-    __slots__ = ("_day", "_night")
+    __slots__ = ("_day", "_night", "weekly_changes")
 
     def __init__(self, terms: Terms) -> None:
-        text = terms.text
+        # With its space, "Mo, Su 10:00-12:00" would be two rules, and the first open all day.
+        text = _LISTED_DAYS.sub(r"\1,", terms.text)
+        # The minutes of a day at which its state may change. Empty unless all weeks are the same.
+        times = {(int(h) * 60 + int(m)) % _DAY_MINUTES for h, m in _TIME.findall(text)}
+        self.weekly_changes = sorted({0, *times}) if _WEEKLY.fullmatch(text) else []
         self._night: OpeningHours | None = None
         if all(_ONLY_CLOSINGS.fullmatch(rule) for rule in text.split(";") if rule.strip()):
             text = f"24/7 unknown; {text}"  # "Su off" says nothing of Monday

@@ -13,6 +13,7 @@ from wherenext.common.arrays import Array, Bools, Floats, Ints
 
 REFUSED = -1e9  # the score of a choice that is not allowed
 _ENCODED_AT_ONCE = 8192  # ONNX Runtime keeps the memory of its largest run
+AVERAGE_PRIOR = 0.5  # the visitors that a place of average prominence is taken to start with
 FAR_KM = 110  # from here on, every model takes places to be equally far: see travel_penalty
 
 
@@ -50,7 +51,7 @@ class Items:
 
 
 class Network(Protocol):
-    """A model in torch, in ONNX Runtime, or a fallback in NumPy. Its inputs are its task's."""
+    """A model in torch or in ONNX Runtime. Its inputs are its task's."""
 
     def encode(self, features: Any) -> Floats:
         """One vector for each item: (P, d)."""
@@ -106,7 +107,7 @@ Input_contra = TypeVar("Input_contra", contravariant=True)
 
 
 class Ranker(Protocol[Input_contra]):
-    """One task's way to run a network over the live catalogue."""
+    """One task's way to rank the live catalogue: with a network, or as its fallback."""
 
     def rank(self, requests: Sequence[Input_contra]) -> Ranking: ...
 
@@ -130,9 +131,22 @@ def pad_rows(lines: Sequence[Ints], padding: int = 0) -> Ints:
     return stacked
 
 
-def nearby_popularity(user_count: Any, km: Any) -> Any:
+def union(lines: Sequence[Ints]) -> Ints:
+    """Of ascending lines. Faster than NumPy's, which hashes."""
+    if len(lines) == 1:
+        return lines[0]
+    rows = np.sort(np.concatenate(lines))
+    return rows.compress(np.append(True, rows[1:] != rows[:-1])) if len(rows) else rows
+
+
+def best_rows(rows: Ints, scores: Floats, count: int) -> Ints:
+    """Ascending, if `rows` are."""
+    return np.sort(rows[scores.argpartition(-count)[-count:]]) if len(rows) > count else rows
+
+
+def nearby_popularity(user_count: Any, km: Any, prior: Any = AVERAGE_PRIOR) -> Any:
     """Higher for what is popular and near. Takes arrays or tensors."""
-    return (user_count + 0.5) ** 0.5 / (km + 0.3)
+    return (user_count + prior) ** 0.5 / (km + 0.3)
 
 
 def travel_penalty(km: Any) -> Any:
@@ -141,23 +155,6 @@ def travel_penalty(km: Any) -> Any:
     One city's data cannot teach a model this, so it is a fixed rule that starts at 50 km.
     """
     return ((km - 50) / 2).clip(0, (FAR_KM - 50) // 2)
-
-
-def top_by_counting(
-    context: Any, popularity: Floats, penalty: Floats, allowed: Bools, k: int
-) -> tuple[Floats, Ints]:
-    """The fallbacks' `top`: the user's recent items, then candidates by their popularity (B, C)."""
-    count, events = context.visit_slot.shape
-    own = np.full(context.own_row.shape, 1e-3)
-    recency = context.visit_real * 0.95 ** np.arange(events)
-    np.add.at(own, (np.arange(count)[:, None], context.visit_slot), recency)
-    scores = np.log(np.hstack([own, popularity / (4 * popularity.sum(1, keepdims=True))])) - penalty
-    scores[~allowed] = REFUSED
-    scores -= scores.max(1, keepdims=True)
-    scores -= np.log(np.exp(scores).sum(1, keepdims=True))
-    best = np.sort(scores.argpartition(-k)[:, -k:])
-    best = np.take_along_axis(best, (-np.take_along_axis(scores, best, 1)).argsort(stable=True), 1)
-    return np.take_along_axis(scores, best, 1), best
 
 
 def allowed_choices(items: Items, own_rows: Ints, rows: Ints) -> Bools:

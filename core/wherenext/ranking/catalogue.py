@@ -1,19 +1,30 @@
 """The places and the weather, in memory, in the columns that models and filters read."""
 
+import re
+import zlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from wherenext.common import geo
+from wherenext.common import clock, geo
 from wherenext.common.arrays import Bools, Ints
 from wherenext.common.clock import Zones
 from wherenext.domain.listings import listings
+from wherenext.domain.text import fold
 from wherenext.domain.visibility import is_visible, min_visitors
 from wherenext.domain.weather import WeatherTable, cell_at
-from wherenext.ranking.base import Items
+from wherenext.ranking.base import AVERAGE_PRIOR, Items
+from wherenext.ranking.category_sets import CategorySets
+from wherenext.ranking.opening_table import OpeningTable
+from wherenext.ranking.place_types import APPEAL, type_of
 from wherenext.v1.resources_pb2 import Location, Place
 from wherenext.v1.state_pb2 import StoredPlace
+
+_PROMINENCE_RANGE = 100  # a prominence of 1 counts as 5 visitors, and one of 0 as 0.05
+_IF_NAMELESS = 0.02
+POPULARITY_POWER = 0.75
+_BRANCH = re.compile(r"\s[-–—@(（].*|\s\S+[店점]$")  # as in "Joe's - Soho" and "ドトール 渋谷店"
 
 
 class Position(NamedTuple):
@@ -26,18 +37,28 @@ class Position(NamedTuple):
 
 class Catalogue(Items):
     _columns = (*Items._columns, "points", "zones", "cells", "categories", "visitor_count")
-    _columns += ("verified_count", "min_visitors", "geometry_versions")
+    _columns += ("verified_count", "min_visitors", "geometry_versions", "category_sets")
+    _columns += ("types", "chains", "schedules", "prominence", "prior", "appeal", "worth")
 
     def __init__(self) -> None:
         super().__init__()
         self.places = [Place()]
-        self.category_numbers = {"": 0}
+        self.categories_index = CategorySets()
+        self.opening = OpeningTable()
         self.weather = WeatherTable()
         self.time_zones = Zones()
         self.points = np.zeros((1, 3))
         self.zones = np.zeros(1, np.int64)
         self.cells = np.zeros(1, np.int64)
-        self.categories = np.zeros(1, np.int64)
+        self.categories = np.zeros(1, np.int64)  # the main one
+        self.category_sets = np.zeros(1, np.int32)  # the main one and the further ones
+        self.types = np.zeros(1, np.int32)  # see place_types
+        self.chains = np.zeros(1, np.int64)  # a hash of its brand, or else its name; or 0
+        self.schedules = np.zeros(1, np.int32)  # its line in `opening`
+        self.prominence = np.zeros(1, np.float32)  # 0.5 where it is not given
+        self.prior = np.zeros(1)  # its prominence, as visitors: real ones soon outweigh it
+        self.appeal = np.zeros(1, np.float32)  # to a stranger, by its type and whether it is named
+        self.worth = np.zeros(1, np.float32)  # its appeal, popularity and prior together
         self.visitor_count = np.zeros(1, np.int64)
         self.verified_count = np.zeros(1, np.int64)  # those of them with a verified check-in
         self.min_visitors = np.zeros(1)  # verified visitors before strangers may see it
@@ -78,19 +99,43 @@ class Catalogue(Items):
     def put(self, place: Place, visitor_count: int, verified_count: int | None = None) -> None:
         """By default all of its visitors are verified."""
         row = self.rows.get(place.place_id) or self._add_row(place.place_id)
+        verified_count = visitor_count if verified_count is None else verified_count
         if place != self.places[row]:
-            # A copy, since a part of a message keeps the whole message in memory.
-            self.places[row] = Place.FromString(place.SerializeToString())
-            self.points[row], self.zones[row], self.cells[row] = self.position(place.location)
-            numbers = self.category_numbers
-            self.categories[row] = numbers.setdefault(category_key(place.category), len(numbers))
-            self.min_visitors[row] = min_visitors(place)
-            self.shown[row] = is_visible(0, is_hidden=place.hidden, is_own=True)
+            self._describe(row, place)
             if self.public[row]:
                 self.geometry_versions[row] = self.geometry_version = self.geometry_version + 1
-        self._set_counts(
-            row, visitor_count, visitor_count if verified_count is None else verified_count
+        elif (visitor_count, verified_count) == (self.visitor_count[row], self.verified_count[row]):
+            return  # so nothing that was worked out from it has to be again
+        self._set_counts(row, visitor_count, verified_count)
+
+    def local_minutes(self, rows: Ints, times: Ints) -> Ints:
+        """At each place (B, R), at its line's time (B), as `opening` takes them."""
+        zones = self.zones.take(rows)
+        # A zone's offset is how far its hour of the week is from UTC's, which is zone 0.
+        hours = self.time_zones.hour_of_week(np.arange(zones.max() + 1), times[:, None])
+        offsets = (((hours - hours[:, :1] + 84) % 168 - 84) * 60).round().astype(np.int32)
+        by_zone = offsets + (times[:, None] // clock.MINUTE).astype(np.int32)
+        return by_zone.take(zones + np.arange(0, by_zone.size, by_zone.shape[1])[:, None])
+
+    def _describe(self, row: int, place: Place) -> None:
+        # A copy, since a part of a message keeps the whole message in memory.
+        self.places[row] = Place.FromString(place.SerializeToString())
+        self.points[row], self.zones[row], self.cells[row] = self.position(place.location)
+        self.min_visitors[row] = min_visitors(place)
+        self.shown[row] = is_visible(0, is_hidden=place.hidden, is_own=True)
+
+        index, categories = self.categories_index, [place.category, *place.categories]
+        self.categories[row] = index.number(place.category)
+        index.move_place(self.category_sets[row], category_set := index.set_of(categories))
+        self.category_sets[row], self.types[row] = category_set, (kind := type_of(categories))
+        self.appeal[row] = APPEAL[kind] * (1 if place.name else _IF_NAMELESS)
+        self.chains[row] = zlib.crc32(fold(place.brand or _BRANCH.sub("", place.name)).encode())
+        self.prominence[row] = prominence = (
+            place.prominence if place.HasField("prominence") else 0.5
         )
+        self.prior[row] = AVERAGE_PRIOR * _PROMINENCE_RANGE ** (prominence - 0.5)
+        before, self.schedules[row] = int(self.schedules[row]), self.opening.hold(place)
+        self.opening.release(before)
 
     def would_be_public(self, rows: int | Ints, verified_count: int | Ints) -> Bools:
         public: Bools = is_visible(
@@ -116,12 +161,9 @@ class Catalogue(Items):
             )
         self.visitor_count[rows], self.verified_count[rows] = visitors, verified
         self.public[rows] = public
+        self.worth[rows] = self.appeal[rows] * (visitors + self.prior[rows]) ** POPULARITY_POWER
         self._touch(rows)
 
     def _add_row(self, name: str) -> int:
         self.places.append(Place())
         return super()._add_row(name)
-
-
-def category_key(category: str) -> str:
-    return " ".join(category.casefold().split())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from wherenext.ranking.catalogue import category_key
+from wherenext.ranking.category_sets import category_key
 
 
 class Vocabulary:

@@ -46,10 +46,13 @@ class TaskAdapter(ABC, Generic[Request, Input, Response]):
 
     kind: EventKind  # of the windows that it reads
     request_type: type[Request]
-    fallback: Network
+    fallback: Ranker[Input]
 
     def refresh(self) -> None:
         """Runs before each batch."""
+
+    def warm_up(self) -> None:
+        """Builds what the first requests would otherwise wait for."""
 
     @abstractmethod
     def ranker(self, network: Network, vocabulary: Vocabulary) -> Ranker[Input]: ...
@@ -79,11 +82,12 @@ class Pipeline(Generic[Request, Input, Response]):
         self.task = adapter.kind.task
         self._adapter, self._windows, self._impressions = adapter, windows, impressions
         self._batcher = Batcher(self.task, self._run, device)
-        self.router = Router(
-            adapter.fallback,
-            adapter.ranker,
-            lambda: adapter.input_of(adapter.request_type(), parse_window(None), clock.now()),
-        )
+        self.router = Router(adapter.fallback, adapter.ranker, self._empty_input)
+
+    def warm_up(self) -> None:
+        """Once the catalogue is loaded, whether or not there is a model."""
+        self._adapter.warm_up()
+        self._adapter.fallback.rank([self._empty_input()])
 
     async def answer(self, request: Request) -> Response:
         """In a batch with whatever other requests are waiting."""
@@ -97,6 +101,9 @@ class Pipeline(Generic[Request, Input, Response]):
             responses += await self._batcher.answer(requests[start : start + size])
             await asyncio.sleep(0)  # single requests need not wait for all of these
         return responses
+
+    def _empty_input(self) -> Input:
+        return self._adapter.input_of(self._adapter.request_type(), parse_window(None), clock.now())
 
     async def _run(self, requests: Sequence[Request]) -> list[Response]:
         adapter, router = self._adapter, self.router

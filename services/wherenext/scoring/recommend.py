@@ -24,10 +24,11 @@ RecommendPipeline = Pipeline[api.RecommendRequest, RecommendInput, api.Recommend
 
 
 class RecommendAdapter(TaskAdapter[api.RecommendRequest, RecommendInput, api.RecommendResponse]):
-    kind, request_type, fallback = CHECK_INS, api.RecommendRequest, RecommendFallback()
+    kind, request_type = CHECK_INS, api.RecommendRequest
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue, self._candidates = catalogue, RecommendCandidates(catalogue)
+        self.fallback = RecommendFallback(catalogue, self._candidates.spatial_index)
         self._writer = ResponseWriter(catalogue)
 
     def ranker(self, network: Network, vocabulary: Vocabulary) -> RecommendRanker:

@@ -19,7 +19,8 @@ from wherenext.domain.validation import (
 )
 from wherenext.domain.weather import CONDITION_CODES
 from wherenext.errors import InvalidInput
-from wherenext.ranking.catalogue import Catalogue, category_key
+from wherenext.ranking.catalogue import Catalogue
+from wherenext.ranking.category_sets import category_key
 from wherenext.ranking.history import History
 from wherenext.ranking.recommend.request import Filters, RecommendInput, place_history
 from wherenext.ranking.suggest.own_phrases import QueryReader
@@ -113,10 +114,10 @@ def _filters(request: RecommendRequest, asked: RecommendInput, catalogue: Catalo
     excluded = list(map(catalogue.row_of, request.exclude_place_ids))
     if request.exclude_visited:
         excluded += asked.history.visited().tolist()
-    numbers = catalogue.category_numbers
-    categories = [numbers[key] for key in map(category_key, request.categories) if key in numbers]
+    index = catalogue.categories_index
+    categories = {index.numbers.get(key, 0) for key in map(category_key, request.categories)}
     return Filters(
-        categories=np.array(categories, np.int64) if request.categories else None,
+        category_sets=index.holding_any(categories) if categories else None,
         excluded=np.array(sorted(excluded), np.int64) if excluded else None,
         centre=asked.here.point if asked.here else (0, 0, 0),
         radius_meters=request.radius_meters,

@@ -33,19 +33,18 @@ def stable_share(user_hash: bytes, start: int) -> float:
 class Router(Generic[Input]):
     def __init__(
         self,
-        fallback: Network,
+        fallback: Ranker[Input],
         ranker_of: Callable[[Network, Vocabulary], Ranker[Input]],
         empty_input: Callable[[], Input],
     ) -> None:
         self._ranker_of, self._empty_input = ranker_of, empty_input
-        self.fallback, self.control = self.variant("", fallback), self.variant(CONTROL, fallback)
+        self.fallback = ModelVariant("", None, fallback)
+        self.control = ModelVariant(CONTROL, None, fallback)
         self.live, self.trial, self.share = self.fallback, self.fallback, 0.0
 
-    def variant(
-        self, version: str, network: Network, bundle: Bundle | None = None
-    ) -> ModelVariant[Input]:
+    def variant(self, version: str, network: Network, bundle: Bundle) -> ModelVariant[Input]:
         """Warmed up and ready to serve. Raises for a model that cannot."""
-        ranker = self._ranker_of(network, bundle.vocabulary if bundle else Vocabulary({}))
+        ranker = self._ranker_of(network, bundle.vocabulary)
         if not np.isfinite(ranker.rank([self._empty_input()]).log_scores).all():
             raise UnreadableFormat("its scores are not finite")
         return ModelVariant(version, bundle, ranker)

@@ -22,10 +22,11 @@ from wherenext.v1.state_pb2 import StoredWindow
 
 
 class SuggestAdapter(TaskAdapter[SuggestRequest, SuggestInput, SuggestResponse]):
-    kind, request_type, fallback = QUERIES, SuggestRequest, SuggestFallback()
+    kind, request_type = QUERIES, SuggestRequest
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._phrases = PhraseCatalogue(catalogue)
+        self.fallback = SuggestFallback(self._phrases)
         self._reader = QueryReader(self._phrases)
 
     def set_searcher_count(self, text: str, user_count: int) -> None:
@@ -37,8 +38,11 @@ class SuggestAdapter(TaskAdapter[SuggestRequest, SuggestInput, SuggestResponse])
     def refresh(self) -> None:
         self._phrases.follow_catalogue()
 
-    def ranker(self, network: Network, vocabulary: Vocabulary) -> SuggestRanker:
+    def warm_up(self) -> None:
         self._phrases.warm_up()
+
+    def ranker(self, network: Network, vocabulary: Vocabulary) -> SuggestRanker:
+        self.warm_up()
         return SuggestRanker(network, vocabulary, self._phrases)
 
     def input_of(self, request: SuggestRequest, window: StoredWindow, now: int) -> SuggestInput:

@@ -198,7 +198,7 @@ async def test_an_unknown_user_gets_popular_places_nearby(empty):
     )
     near = await empty.recommend("stranger", location=MADRID)
     assert (ids(near), near.source) == (["busy", "quiet", "far", "abroad"], SOURCE_FALLBACK)
-    anywhere = await empty.recommend("stranger")
+    anywhere = await empty.recommend("stranger", visit_time=at(MONDAY + 10 * 60))  # all are awake
     assert ids(anywhere) == ["abroad", "far", "busy", "quiet"]
     assert not anywhere.places[0].HasField("distance_meters")
 

@@ -1,23 +1,106 @@
-"""Ranks places by counting, for users with no history and for a system with no model."""
+"""Ranks places without a model: for users with no history, and for a system that has none yet."""
+
+from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 
 from wherenext.common import geo
-from wherenext.common.arrays import Array, Floats, Ints
-from wherenext.ranking.base import Network, nearby_popularity, top_by_counting, travel_penalty
-from wherenext.ranking.recommend.inputs import PlaceFeatures, RecommendChoices, RecommendContext
+from wherenext.common.arrays import Array, Bools, Floats, Ints
+from wherenext.ranking import counting
+from wherenext.ranking.base import REFUSED, Ranking, pad_rows, travel_penalty, union
+from wherenext.ranking.catalogue import Catalogue
+from wherenext.ranking.counting import pick
+from wherenext.ranking.local_places import ENOUGH_NEARBY, POOL_SIZE, LocalPlaces, nearness
+from wherenext.ranking.opening_table import CLOSED
+from wherenext.ranking.recommend.candidates import allowed_places, passing_rows
+from wherenext.ranking.recommend.inputs import RecommendContext, build_recommend_context
+from wherenext.ranking.recommend.request import RecommendInput
+from wherenext.ranking.spatial_index import SpatialIndex
+
+_DISCOVERY = 1.0  # the weight of all candidates together, where a recent visit has about 1
+_TASTES_FETCHED = 3
+# Factors, for each such place that is higher in the list.
+_SAME_CHAIN, _SAME_CATEGORY, _SAME_TYPE = 0.1, 0.85, 0.85
 
 
-class RecommendFallback(Network):
-    def encode(self, features: PlaceFeatures[Array]) -> Floats:
-        return features.people[:, None]
+class RecommendFallback:
+    """The user's own places, then others that are worth a visit, near, plausible at that hour and
+    of kinds that the user goes to."""
 
-    def top(
-        self, context: RecommendContext[Array], choices: RecommendChoices[Array], k: int
-    ) -> tuple[Floats, Ints]:
-        here = context.here[:, None]
-        # From the Earth's centre all places are equally far, which leaves their popularity.
-        km = geo.chord_of_product((here @ choices.candidate_point.mT)[:, 0])
-        popularity = nearby_popularity(choices.candidate_vector[..., 0], km)
-        penalty = travel_penalty(np.hstack([geo.chord_km(context.own_point, here), km]))
-        return top_by_counting(context, popularity, penalty, choices.allowed, k)
+    def __init__(self, catalogue: Catalogue, spatial_index: SpatialIndex) -> None:
+        self._catalogue, self._spatial_index = catalogue, spatial_index
+        self._local = LocalPlaces(catalogue, spatial_index)
+
+    def rank(self, requests: Sequence[RecommendInput]) -> Ranking:
+        catalogue = self._catalogue
+        context = build_recommend_context(requests, catalogue)
+        tastes = [
+            counting.tastes(catalogue, catalogue.category_sets[request.history.rows])
+            for request in requests
+        ]
+        candidates = pad_rows(list(map(self._candidates, requests, context.here, tastes)))
+        allowed = allowed_places(catalogue, requests, context.own_row, candidates)
+        rows, own = np.hstack([context.own_row, candidates]), context.own_row.shape[1]
+        minutes = catalogue.local_minutes(rows, np.array([request.time for request in requests]))
+
+        # Every choice gets a score that holds at any hour, and a factor for the hours of its week.
+        scores = self._lasting_scores(context, rows, allowed, tastes)
+        is_own = np.arange(rows.shape[1]) < own
+        states = catalogue.opening.weekly_states(catalogue.schedules.take(rows), minutes)
+        hourly = self._hourly_scores(rows, is_own, states, minutes)
+        scores += hourly
+        counting.share_out(scores[:, own:], _DISCOVERY)
+
+        # The best get their exact hours, and then make room for other chains and categories.
+        columns = counting.shortlist(scores)
+        best, minutes, is_own = pick(rows, columns), pick(minutes, columns), columns < own
+        states = catalogue.opening.states(catalogue.schedules[best], minutes)
+        final = pick(scores, columns) - pick(hourly, columns)
+        final += self._hourly_scores(best, is_own, states, minutes)
+        is_varied = ~is_own & (states != CLOSED)
+        for groups, factor in (
+            (catalogue.chains[best], _SAME_CHAIN),
+            (catalogue.category_sets[best], _SAME_CATEGORY),
+            (catalogue.types[best], _SAME_TYPE),
+        ):
+            final += counting.variety(groups, is_varied & (groups > 0), factor)
+        limit = max(request.limit for request in requests)
+        return counting.ranking(context, rows, scores, columns, final, limit)
+
+    def _candidates(self, request: RecommendInput, here: Floats, tastes: dict[int, float]) -> Ints:
+        catalogue, local, filters = self._catalogue, self._local, request.filters
+        if not filters or not filters.is_narrow:
+            favoured = (local.around(here, each) for each in islice(tastes, _TASTES_FETCHED))
+            rows = union([local.around(here), *favoured])
+            if not filters or filters.passes(catalogue, rows).sum() >= ENOUGH_NEARBY:
+                return rows
+        nearby, everywhere = passing_rows(catalogue, self._spatial_index, request, here)
+        rows = nearby if everywhere is None else local.further(nearby, everywhere, here)
+        return local.best(rows, here, POOL_SIZE)
+
+    def _lasting_scores(
+        self,
+        context: RecommendContext[Array],
+        rows: Ints,
+        allowed: Bools,
+        tastes: list[dict[int, float]],
+    ) -> Floats:
+        catalogue, own = self._catalogue, context.own_row.shape[1]
+        products = catalogue.points.take(rows, axis=0) @ context.here[..., None]
+        km = geo.chord_of_product(products[..., 0]) * context.here.any(1, keepdims=True)
+        km = km.astype(np.float32)
+        weights = catalogue.worth.take(rows) * nearness(km)
+        for line, some, favoured in zip(weights, rows, tastes, strict=True):
+            if favoured:
+                sets = catalogue.category_sets.take(some)
+                line *= counting.liking(catalogue, favoured, sets)
+        weights[:, :own] = counting.own_weights(context, km[:, :own])
+        return np.where(allowed, np.log(weights + 1e-30) - travel_penalty(km), np.float32(REFUSED))
+
+    def _hourly_scores(self, rows: Ints, is_own: Bools, states: Array, minutes: Ints) -> Floats:
+        """When the user goes to their own places says more than what is usual for the type."""
+        factors = counting.plausibility(states, self._catalogue.types.take(rows), minutes)
+        if_own = np.where(states == CLOSED, np.float32(counting.IF_CLOSED), np.float32(1))
+        scores: Floats = np.log(np.where(is_own, if_own, factors))
+        return scores

@@ -34,18 +34,21 @@ def place_history(window: StoredWindow, catalogue: Catalogue, until: int | None)
 
 @dataclass(frozen=True, slots=True)
 class Filters:
-    categories: Ints | None = None  # the catalogue's category numbers
+    category_sets: Bools | None = None  # for each of the catalogue's, whether it is wanted
     excluded: Ints | None = None  # rows, ascending; at least one
     centre: geo.Point = (0, 0, 0)
     radius_meters: float = 0
 
+    @property
+    def is_narrow(self) -> bool:
+        """Whether few of a pool's places may pass."""
+        return bool(self.radius_meters) or self.category_sets is not None
+
     def passes(self, catalogue: Catalogue, rows: Ints) -> Bools:
         # The cheapest test first, and each later one only on what is left.
         left = np.arange(len(rows))
-        if self.categories is not None:
-            wanted = np.zeros(len(catalogue.category_numbers), bool)
-            wanted[self.categories] = True
-            left = wanted.take(catalogue.categories.take(rows)).nonzero()[0]
+        if self.category_sets is not None:
+            left = self.category_sets.take(catalogue.category_sets.take(rows)).nonzero()[0]
         if self.radius_meters:
             km = geo.chord_km(catalogue.points.take(rows[left], axis=0), np.array(self.centre))
             left = left[km <= geo.chord_of_surface(self.radius_meters)]

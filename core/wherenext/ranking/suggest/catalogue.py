@@ -9,11 +9,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from wherenext.common.arrays import Bools, Floats, Ints
-from wherenext.domain.text import TOKENS, fold, tidy, tokens
+from wherenext.domain.text import TOKENS, fold, tokens
 from wherenext.domain.visibility import is_visible
 from wherenext.ranking.base import FAR_KM, Items
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.spatial_index import Area, SpatialIndex
+from wherenext.ranking.suggest.labels import Label, Labels, shown_text
 from wherenext.ranking.suggest.match_cache import MatchCache
 from wherenext.ranking.suggest.nearest_place import NearestPlaceIndex
 from wherenext.ranking.suggest.prefix_index import PrefixIndex
@@ -27,17 +28,18 @@ class _Listing(NamedTuple):
     name: int = 0
     category: int = 0
     hidden_name: int = 0
+    labels: tuple[Label, ...] = ()
 
 
 class PhraseCatalogue(Items):
-    """Public: the names and categories of public places, and what enough users have searched for.
+    """Public: public places' names, categories and brands, and what enough users searched for.
 
     A timeline adds its users' own queries, which are not public. Serving never does: see
     wherenext.ranking.suggest.own_phrases.
     """
 
     _columns = (*Items._columns, "searcher_count", "visitor_count", "categories", "tokens")
-    _columns += ("names_a_place",)
+    _columns += ("names_a_place", "place_counts", "best_places", "types", "category_sets")
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__()
@@ -48,13 +50,19 @@ class PhraseCatalogue(Items):
         self.categories = np.zeros(1, np.int64)  # the row of its category, if it has or is one
         self.tokens = np.zeros((1, TOKENS), np.int16)
         self.names_a_place = np.zeros(1, bool)  # it is the name of a public place
+        self.place_counts = np.zeros(1, np.int32)  # of public places of that name
+        self.best_places = np.zeros(1, np.int32)  # the most popular of them, or 0
+        # As in the catalogue: those of the category that it is, or else of its best place.
+        self.types = np.zeros(1, np.int32)
+        self.category_sets = np.zeros(1, np.int32)
         self.searched: dict[str, int] = {}  # public queries: distinct users, by spelling
         self._banned: set[int] = set()
         self._spellings: dict[int, set[str]] = defaultdict(set)
         self._listings: dict[int, _Listing] = {}
-        # By phrase: the places that have it as their name, their category, or their hidden name.
-        self._roles: list[dict[int, set[int]]] = [defaultdict(set) for _ in _Listing._fields]
-        self._named, self._kinds, self._hidden = self._roles
+        # By phrase: the places that have it as their name, and as their hidden name.
+        self._named: dict[int, set[int]] = defaultdict(set)
+        self._hidden: dict[int, set[int]] = defaultdict(set)
+        self._labels = Labels(self.row)
         self._index = PrefixIndex()
         self._matches = MatchCache()
         self._indexes: WeakKeyDictionary[Area, NearestPlaceIndex] = WeakKeyDictionary()
@@ -92,10 +100,19 @@ class PhraseCatalogue(Items):
         for place in catalogue.changed_since(self._catalogue_revision).tolist():
             before, after = self._listings.get(place, _Listing()), self._listing(place)
             self._listings[place] = after
-            for role, old, new in zip(self._roles, before, after, strict=True):
-                role[old].discard(place)
-                role[new].add(place)
-            affected.update(before, after)
+            for places, old, new in (
+                (self._named, before.name, after.name),
+                (self._hidden, before.hidden_name, after.hidden_name),
+            ):
+                if old:
+                    places[old].discard(place)
+                if new:
+                    places[new].add(place)
+                affected.update((old, new))
+            if before.labels != after.labels:
+                self._labels.count(before.labels, -1)
+                self._labels.count(after.labels, 1)
+                affected.update(label.row for label in (*before.labels, *after.labels))
         for row in affected - {0}:
             self._recompute(row)
         self._catalogue_revision = catalogue.revision
@@ -149,14 +166,18 @@ class PhraseCatalogue(Items):
             place := self._index_of(self.spatial_index.around(point)).nearest_place(row, point)
         ):
             return place
-        places, catalogue = np.array(sorted(named)), self.catalogue
-        scores = catalogue.points[places] @ point if is_known else catalogue.visitor_count[places]
-        return int(places[scores.argmax()])
+        if not is_known:
+            return int(self.best_places[row])
+        places = np.array(sorted(named))
+        return int(places[(self.catalogue.points[places] @ point).argmax()])
+
+    def labels_of(self, place: int) -> tuple[Label, ...]:
+        return self._listings.get(place, _Listing()).labels
 
     def public_spelling(self, row: int) -> str | None:
-        """Of a category, or one that enough users typed. None if it has only its folded form."""
-        if kinds := self._kinds.get(row):
-            return tidy(self.catalogue.places[next(iter(kinds))].category)
+        """Of a label, or one that enough users typed. None if it has only its folded form."""
+        if label := self._labels.commonest(row):
+            return shown_text(label)
         spellings = self._spellings.get(row, set()) - {self.keys[row]}
         return max(spellings, key=lambda text: (self.searched[text], text), default=None)
 
@@ -170,24 +191,27 @@ class PhraseCatalogue(Items):
     def _listing(self, row: int) -> _Listing:
         place = self.catalogue.places[row]
         if self.catalogue.public[row]:
-            return _Listing(self.row(place.name), self.row(place.category))
+            name, category = self.row(place.name), self.row(place.category)
+            return _Listing(name, category, labels=self._labels.of(place))
         return _Listing(hidden_name=self.row(place.name)) if place.hidden else _Listing()
 
     def _recompute(self, row: int) -> None:
         """Works out a phrase's counts, category and visibility again."""
-        named, is_category = list(self._named.get(row, ())), bool(self._kinds.get(row))
-        user_count = self.catalogue.visitor_count[named]
-        self.searcher_count[row], self.visitor_count[row] = (
-            self.searched.get(self.keys[row], 0),
-            user_count.sum(),
-        )
+        catalogue, named = self.catalogue, list(self._named.get(row, ()))
+        label, visitors = self._labels.commonest(row), catalogue.visitor_count[named]
+        popularity = (visitors + catalogue.prior[named]).tolist()
+        self.best_places[row] = best = max(zip(popularity, named, strict=True), default=(0, 0))[1]
+        self.searcher_count[row] = self.searched.get(self.keys[row], 0)
+        self.visitor_count[row], self.place_counts[row] = visitors.sum(), len(named)
         self.names_a_place[row] = bool(named)
-        best_known = max(zip(user_count.tolist(), named, strict=True), default=(0, 0))[1]
-        self.categories[row] = (
-            row if is_category else self._listings.get(best_known, _Listing()).category
-        )
+        self.categories[row] = self._listings.get(best, _Listing()).category
+        self.types[row] = label.place_type if label else catalogue.types[best]
+        self.category_sets[row] = catalogue.category_sets[best]
+        if label and not label.is_brand:
+            self.categories[row] = row
+            self.category_sets[row] = catalogue.categories_index.set_of([label.text])
         # A hidden place's name is hidden too, unless something public bears the same name.
-        is_listed = bool(named or is_category)
+        is_listed = bool(named or label)
         is_hidden = bool(self._hidden.get(row)) and not is_listed
         is_banned, searchers = row in self._banned, int(self.searcher_count[row])
         self.shown[row] = is_visible(searchers, is_hidden=is_hidden or is_banned, is_own=True)

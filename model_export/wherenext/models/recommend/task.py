@@ -19,11 +19,13 @@ from wherenext.models.recommend.timeline import CheckInTimeline
 from wherenext.models.training.export import Sample
 from wherenext.models.training.metrics import DEPTH, rank_among
 from wherenext.models.training.task import View
-from wherenext.ranking.base import Network
+from wherenext.ranking.base import Network, Ranker
 from wherenext.ranking.recommend.candidates import RecommendCandidates
+from wherenext.ranking.recommend.fallback import RecommendFallback
 from wherenext.ranking.recommend.inputs import place_features
 from wherenext.ranking.recommend.ranker import RecommendRanker
-from wherenext.ranking.recommend.request import Filters
+from wherenext.ranking.recommend.request import Filters, RecommendInput
+from wherenext.ranking.spatial_index import SpatialIndex
 from wherenext.ranking.vocabulary import Vocabulary
 
 _SCORES_AT_ONCE = 500_000
@@ -52,12 +54,20 @@ class RecommendTask:
         return RecommendBatches(self.timeline, model, labels, device)
 
     def ranks(
-        self, network: Network, labels: Ints, timed: bool = True, exclude_visited: bool = False
+        self,
+        network: Network | None,
+        labels: Ints,
+        timed: bool = True,
+        exclude_visited: bool = False,
     ) -> Ints:
         """Every place is ranked. Popularity grows as it would live, never ahead of a request."""
         timeline, catalogue = self.timeline, self.timeline.catalogue
-        ranker = RecommendRanker(
-            network, timeline.vocabulary, catalogue, RecommendCandidates(catalogue, np.inf)
+        ranker: Ranker[RecommendInput] = (
+            RecommendRanker(
+                network, timeline.vocabulary, catalogue, RecommendCandidates(catalogue, np.inf)
+            )
+            if network
+            else RecommendFallback(catalogue, SpatialIndex(catalogue))
         )
         ranks = np.zeros(len(labels), np.int64)
         asked = timeline.times[labels if timed else labels - 1]
@@ -76,7 +86,7 @@ class RecommendTask:
             ranks[batch] = rank_among(is_label, ranking.log_scores)
         return ranks
 
-    def served_ranks(self, network: Network, labels: Ints) -> Ints:
+    def served_ranks(self, network: Network | None, labels: Ints) -> Ints:
         """Every other label without its time, as Recommend is asked by default."""
         ranks = np.zeros(len(labels), np.int64)
         ranks[::2] = self.ranks(network, labels[::2])

@@ -8,7 +8,7 @@ from wherenext.errors import InvalidInput
 from wherenext.models.data.check_ins import usable_check_ins
 from wherenext.models.data.histories import HistoryIndex
 from wherenext.models.data.timeline import TRAIN, Split, Timeline
-from wherenext.ranking.catalogue import category_key
+from wherenext.ranking.category_sets import category_key
 from wherenext.ranking.recommend.request import RecommendInput
 from wherenext.ranking.vocabulary import Vocabulary
 

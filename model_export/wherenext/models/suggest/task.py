@@ -19,11 +19,13 @@ from wherenext.models.suggest.timeline import QueryTimeline
 from wherenext.models.training.export import Sample
 from wherenext.models.training.metrics import DEPTH, MISS, rank_among
 from wherenext.models.training.task import View
-from wherenext.ranking.base import Network
+from wherenext.ranking.base import Network, Ranker
+from wherenext.ranking.suggest.fallback import SuggestFallback
 from wherenext.ranking.suggest.inputs import (
     phrase_features,
 )
 from wherenext.ranking.suggest.ranker import SuggestRanker
+from wherenext.ranking.suggest.request import SuggestInput
 from wherenext.ranking.vocabulary import Vocabulary
 
 _BATCH = 64
@@ -48,7 +50,7 @@ class SuggestTask:
     def batches(self, model: Model, labels: Ints, device: torch.device) -> SuggestBatches:
         return SuggestBatches(self.timeline, model, labels, device)
 
-    def ranks(self, network: Network, labels: Ints) -> Ints:
+    def ranks(self, network: Network | None, labels: Ints) -> Ints:
         return self._ranks_as_typed(network, labels, (0,), 0).ravel()
 
     served_ranks = ranks
@@ -73,11 +75,15 @@ class SuggestTask:
         )
 
     def _ranks_as_typed(
-        self, network: Network, labels: Ints, always: tuple[int, ...], most: int
+        self, network: Network | None, labels: Ints, always: tuple[int, ...], most: int
     ) -> Ints:
         """By prefix length and label. Lengths not in `always` are tried until a label is listed."""
         timeline = self.timeline
-        ranker = SuggestRanker(network, timeline.vocabulary, timeline.phrases)
+        ranker: Ranker[SuggestInput] = (
+            SuggestRanker(network, timeline.vocabulary, timeline.phrases)
+            if network
+            else SuggestFallback(timeline.phrases)
+        )
         ranks = np.full((most + 1, len(labels)), MISS)
         order = timeline.times[labels].argsort(stable=True)
         size = min(_BATCH, len(labels) // 200 + 1)  # small data: counts that lag would matter

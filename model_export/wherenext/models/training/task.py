@@ -39,7 +39,10 @@ class Task(Protocol):
         """Under the kind of request by which checkpoints are chosen."""
 
     def served_ranks(self, network: Any, labels: Ints) -> Ints:
-        """Under the mix of requests by which a model is judged fit to serve."""
+        """Under the mix of requests by which a model is judged fit to serve.
+
+        With None for the network, those of the fallback.
+        """
 
     def views(self, network: Any, labels: Ints, listed: Ints) -> dict[str, View]: ...
 

@@ -1,0 +1,72 @@
+"""The fallback's candidates, and what each is worth at a point whoever asks and whenever."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from wherenext.common.arrays import Floats, Ints
+from wherenext.ranking.candidate_cache import CandidateCache
+from wherenext.ranking.catalogue import POPULARITY_POWER
+from wherenext.ranking.local_places import KM_FROM_NOWHERE, SMALL_CELL_KM, LocalPlaces, nearness
+from wherenext.ranking.suggest.candidates import SuggestCandidates
+from wherenext.ranking.suggest.catalogue import PhraseCatalogue
+
+_DISTRICT_SIZE, _POOL_SIZE = 2048, 320
+_APPEAL_ONCE_TYPED = 0.3  # a power: whoever types "plu" may well want a plumber
+_NOT_AROUND = 1e-5  # the weight of a label that no place of the pool has
+_CROWD_POWER = 0.25  # how a label's weight grows with the number of its places
+
+
+class LocalPhrases(SuggestCandidates):
+    """Narrows a 2 km cell's pool again for a small cell, as LocalPlaces does."""
+
+    pool_size = _DISTRICT_SIZE
+
+    def __init__(self, phrases: PhraseCatalogue) -> None:
+        super().__init__(phrases)
+        self._places = LocalPlaces(phrases.catalogue, phrases.spatial_index)
+        self._small_pools: CandidateCache[tuple[Ints, Ints]] = CandidateCache(
+            phrases, cell_km=SMALL_CELL_KM
+        )
+        self._labels: CandidateCache[tuple[Ints, Floats]] = CandidateCache(
+            phrases.catalogue, cell_km=SMALL_CELL_KM
+        )
+
+    def matching(self, prefix: str, with_typos: bool, here: Floats) -> tuple[Ints, Ints]:
+        matching = super().matching
+        if self.phrases.matches(prefix, with_typos).shape[1] <= _POOL_SIZE:
+            return matching(prefix, with_typos, here)
+
+        def choose(centre: Floats) -> tuple[Ints, Ints]:
+            return self._best(*matching(prefix, with_typos, here), prefix, centre, _POOL_SIZE)
+
+        area = self.phrases.spatial_index.around(here)
+        return self._small_pools.get((prefix, with_typos), here, area, choose)
+
+    def weights(self, rows: Ints, km: Floats, prefix: str, here: Floats) -> Floats:
+        """What each gets as a name or a query, and as a label."""
+        phrases, catalogue = self.phrases, self.phrases.catalogue
+        places = phrases.best_places.take(rows)
+        people = phrases.searcher_count.take(rows) + phrases.visitor_count.take(rows)
+        appeal = np.where(places > 0, catalogue.appeal.take(places), np.float32(1))
+        popularity = (people + catalogue.prior.take(places)).astype(np.float32) ** POPULARITY_POWER
+        weights: Floats = popularity * nearness(np.where(km < 0, KM_FROM_NOWHERE, km))
+        weights *= appeal**_APPEAL_ONCE_TYPED if prefix else appeal
+        area = phrases.spatial_index.around(here)
+        labels, theirs = self._labels.get(None, here, area, lambda at: self._labels_at(at, here))
+        found = labels[:-1].searchsorted(rows)
+        weights += theirs[found] * (labels[found] == rows)
+        weights[(km < 0) & (weights < _NOT_AROUND)] = _NOT_AROUND
+        return weights
+
+    def _labels_at(self, centre: Floats, here: Floats) -> tuple[Ints, Floats]:
+        """Rows, ascending. A label weighs as its best place does, and more if it has many."""
+        places = self._places.around(here)
+        weights = self._places.weights(places, centre)
+        by_label: dict[int, list[float]] = defaultdict(list, {0: [0]})
+        for place, weight in zip(places.tolist(), weights.tolist(), strict=True):
+            for label in self.phrases.labels_of(place):
+                by_label[label.row].append(weight)
+        rows = sorted(by_label)
+        best, total = np.array([(max(by_label[row]), sum(by_label[row])) for row in rows], "f4").T
+        return np.array(rows, np.int32), best ** (1 - _CROWD_POWER) * total**_CROWD_POWER
