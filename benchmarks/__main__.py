@@ -5,13 +5,14 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import typer
 import uvloop
 
 from benchmarks import driver, ingestion, large, serving, worst_calls
-from benchmarks.rig import OTHER_CORE, Rig
+from benchmarks.rig import OTHER_CORE, SERVER_CORE, Rig
 from wherenext.datasets import synthetic
 from wherenext.local.launch import prepare, with_own_home
 from wherenext.local.servers import Servers
@@ -22,6 +23,13 @@ from wherenext.settings import Settings
 async def networks(rig):
     """In a process of its own, so that torch stays out of the load generator."""
     subprocess.run([sys.executable, "-m", "benchmarks.networks", rig.data], check=True)
+
+
+async def conversion(rig):
+    """On both cores, though this process is pinned to one."""
+    command = [sys.executable, "-m", "benchmarks.conversion"]
+    unpin = partial(os.sched_setaffinity, 0, [SERVER_CORE, OTHER_CORE])
+    subprocess.run(command, check=True, preexec_fn=unpin)
 
 
 async def worst(rig):
@@ -40,6 +48,7 @@ PARTS = {
     "large": large.catalogues,
     "networks": networks,
     "worst": worst,
+    "convert": conversion,
 }
 
 

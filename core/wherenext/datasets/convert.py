@@ -1,35 +1,30 @@
-"""Turns a user's files into a data folder. No row is dropped without being written out."""
+"""Turns a user's files into a data folder. Nothing is dropped without a word."""
 
-import csv
-import gzip
 import json
 import shutil
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import tzinfo
 from pathlib import Path
-from tempfile import mkdtemp
-from typing import Any
+from tempfile import TemporaryDirectory, mkdtemp
 
-from wherenext.common import clock
-from wherenext.datasets.public import made_public
-from wherenext.datasets.readers.columns import REQUIRED, Layout, Line, Row
-from wherenext.datasets.readers.formats import read_lines
-from wherenext.datasets.readers.rows import Converter
-from wherenext.domain import place_fields
-from wherenext.domain.place_fields import PLACE_COLUMNS
+import polars as pl
+
+from wherenext.datasets.assembly import assemble
+from wherenext.datasets.readers.columns import Layout, plain
+from wherenext.datasets.readers.formats import naming_errors, open_tables
+from wherenext.datasets.readers.report import Report
+from wherenext.datasets.readers.table import LINE, PROBLEM, Table
+from wherenext.datasets.reading import HEADERS, read_table
 from wherenext.errors import InvalidInput
-from wherenext.v1.resources_pb2 import Location, Place
 
 REJECTED = "rejected.jsonl"
-_HEADERS = {
-    "checkins": "user_id place_id time event_id",
-    "queries": "user_id time query event_id latitude longitude"
-    " destination_latitude destination_longitude travel_mode",
-    "places": f"place_id {' '.join(PLACE_COLUMNS)} update_time",
-    "weather": "time latitude longitude condition",
-}
+
+
+@dataclass
+class Conversion:
+    files: list[Report]
+    whole: Report  # its counts are of the rows written, by kind, and `rejected` and `filtered`
 
 
 def convert(
@@ -39,124 +34,71 @@ def convert(
     zone: tzinfo | None,
     min_visits: int,
     public: bool = False,
-) -> dict[str, int]:
-    """Counts rows by kind, `rejected` and `filtered`. The folder appears whole or not at all."""
+) -> Conversion:
+    """The folder appears whole or not at all."""
     if out.exists() and any(out.iterdir()):
         raise InvalidInput(f"{out} is not empty: name a new folder")
+    tables = [table for path in paths for table in open_tables(path, layout)]
+    _require_named_columns(tables, layout)
     out.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(mkdtemp(prefix=f".{out.name}-", dir=out.parent))
+    whole = Report(str(out), counts=dict.fromkeys([*HEADERS, "rejected", "filtered"], 0))
     try:
-        counts = _write(paths, draft, layout, zone, min_visits, public)
+        # Batches wait on disk, because a place can be judged only once all files are read.
+        with TemporaryDirectory(dir=draft) as name:
+            batches = Path(name)
+            files = [_read(table, layout, zone, batches, draft / REJECTED) for table in tables]
+            whole.count("rejected", sum(file.counts.get("rejected", 0) for file in files))
+            kinds = {
+                kind.name: pl.scan_ipc(sorted(kind.iterdir()), glob=False)
+                for kind in batches.iterdir()
+            }
+            for kind, rows in assemble(kinds, min_visits, public, whole).items():
+                _write(rows.select(HEADERS[kind]), draft / f"{kind}.csv.gz")
         draft.replace(out)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    return counts
+    return Conversion(files, whole)
 
 
-def _write(
-    paths: Sequence[Path],
-    folder: Path,
-    layout: Layout,
-    zone: tzinfo | None,
-    min_visits: int,
-    public: bool = False,
-) -> dict[str, int]:
-    visits: Counter[str] = Counter()
-    if min_visits:
-        visits.update(
-            i.place_id for _, _, kind, i in _items(paths, layout, zone) if kind == "checkins"
-        )
-    places: list[Place] = []
-    listed: set[str] = set()
-    mentioned: dict[str, Place] = {}  # by a check-in's own columns; the first mention stands
-    with ExitStack() as files:
-        output = _Output(folder, files)
-        for path, line, kind, item in _items(paths, layout, zone):
-            if kind == "rejected":
-                output.reject(path, line, item)
-            elif kind == "mention":
-                mentioned.setdefault(item.place_id, item)
-            elif kind in ("checkins", "places") and visits[item.place_id] < min_visits:
-                output.counts["filtered"] += 1
-            elif kind == "places":
-                places.append(item)
-                listed.add(item.place_id)
-            else:
-                output.write(kind, item)
-        for place_id, place in mentioned.items():
-            if place_id not in listed and visits[place_id] >= min_visits:
-                places.append(place)
-        for place in made_public(places) if public else places:
-            output.write("places", place)
-    return dict(output.counts)
+def _require_named_columns(tables: Sequence[Table], layout: Layout) -> None:
+    """A mistyped name would otherwise lose its column, which may be the privacy flag."""
+    named = {column: f"--map {field}={column}" for field, column in layout.mapping.items()}
+    named |= {column: f"--keep {column}" for column in layout.kept if column != "*"}
+    named |= {column: f"--ignore {column}" for column in layout.ignored}
+    columns: dict[str, str] = {}
+    for table in tables if named else ():
+        with naming_errors(table.name, layout):
+            columns |= {plain(column): column for column in table.columns}
+    for column, option in named.items():
+        if plain(column) not in columns:
+            known = ", ".join(map(repr, list(columns.values())[:40]))
+            raise InvalidInput(f"{option}: no file has that column. There are {known}")
 
 
-def _items(
-    paths: Sequence[Path], layout: Layout, zone: tzinfo | None
-) -> Iterator[tuple[Path, Line, str, Any]]:
-    for path in paths:
-        converter, seen = Converter(path, zone), set()
-        for line in read_lines(path, layout):
-            row = line.row
-            try:
-                if line.problem:
-                    raise InvalidInput(line.problem)
-                kind = _kind(row)
-                item = converter.of(kind, row)
-                if kind == "checkins" and row.get("latitude") and item.place_id not in seen:
-                    yield path, line, "mention", converter.of("places", row)
-                    seen.add(item.place_id)
-                yield path, line, kind, item
-            except InvalidInput as error:
-                yield path, line, "rejected", str(error)
+def _read(
+    table: Table, layout: Layout, zone: tzinfo | None, batches: Path, rejected: Path
+) -> Report:
+    report, problems = Report(table.name), dict[int, str]()
+    for kind, batch in read_table(table, layout, zone, report):
+        (folder := batches / kind).mkdir(exist_ok=True)
+        batch.write_ipc(folder / f"{sum(1 for _ in folder.iterdir()):09}", compression="lz4")
+        if kind != "mentions":
+            problems.update(batch.select(LINE, PROBLEM).drop_nulls().iter_rows())
+    if problems:
+        first = min(problems)
+        report.remarks.append(f"the first rejected row is line {first}: {problems[first]}")
+        # As JSON, which no spreadsheet will take for a formula.
+        with rejected.open("a") as file:
+            for row in table.rows():
+                if reason := problems.get(row.line):
+                    entry = {"file": table.name, "line": row.line, "reason": reason, "row": row.raw}
+                    print(json.dumps(entry, default=float), file=file)
+    return report
 
 
-def _kind(row: Row) -> str:
-    """A search log may name the place that was tapped, so a query's text decides first."""
-    if "user_id" in row:
-        return "queries" if row.get("query") or "place_id" not in row else "checkins"
-    return "weather" if all(field in row for field in REQUIRED["weather"]) else "places"
-
-
-class _Output:
-    def __init__(self, folder: Path, files: ExitStack) -> None:
-        self.counts: Counter[str] = Counter(dict.fromkeys([*_HEADERS, "rejected", "filtered"], 0))
-        self._folder, self._files = folder, files
-        self._writers: dict[str, Any] = {}
-
-    def write(self, kind: str, item: Any) -> None:
-        if kind not in self._writers:
-            path = self._folder / f"{kind}.csv.gz"
-            file = self._files.enter_context(gzip.open(path, "wt", 1, "utf-8", newline=""))  # noqa: SIM115
-            self._writers[kind] = csv.writer(file)
-            self._writers[kind].writerow(_HEADERS[kind].split())
-        self._writers[kind].writerow(_cells(kind, item))
-        self.counts[kind] += 1
-
-    def reject(self, path: Path, line: Line, reason: str) -> None:
-        """As JSON, which no spreadsheet will take for a formula."""
-        if "rejected" not in self._writers:
-            self._writers["rejected"] = self._files.enter_context(
-                (self._folder / REJECTED).open("w")
-            )
-        entry = {"file": str(path), "line": line.number, "reason": reason, "row": line.raw}
-        print(json.dumps(entry, default=str), file=self._writers["rejected"])
-        self.counts["rejected"] += 1
-
-
-def _cells(kind: str, item: Any) -> Sequence[object]:
-    if kind == "places":
-        time = "" if item.undated else clock.iso(clock.micros(item.update_time))
-        return item.place_id, *place_fields.to_row(item), time
-    time = clock.iso(clock.micros(item.event_time))
-    if kind == "checkins":
-        return item.user_id, item.place_id, time, item.event_id
-    if kind == "weather":
-        return time, *_degrees(item, "location"), item.condition
-    route = *_degrees(item.route, "destination"), item.route.travel_mode
-    return item.user_id, time, item.text, item.event_id, *_degrees(item, "location"), *route
-
-
-def _degrees(message: Any, field: str) -> tuple[object, object]:
-    location: Location = getattr(message, field)
-    return (location.latitude, location.longitude) if message.HasField(field) else ("", "")
+def _write(rows: pl.LazyFrame, path: Path) -> None:
+    times = pl.selectors.by_name("time", "update_time", require_all=False)
+    rows.with_columns(times.cast(pl.Datetime("us"))).sink_csv(
+        path, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ", compression="gzip", compression_level=1
+    )

@@ -1,21 +1,28 @@
-"""Reads a data folder: checkins, places, queries and weather, each in any supported format."""
+"""Reads a data folder: checkins, places, queries and weather, each in any supported format.
+
+Every command imports this module, so the readers and their libraries load only on first use.
+"""
 
 import re
 import sys
 from collections.abc import Iterator
 from datetime import tzinfo
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wherenext.common import clock
+from wherenext.common.console import say
 from wherenext.datasets.dataset import Dataset, EventsByUser, events_by_user
-from wherenext.datasets.public import made_public
 from wherenext.datasets.readers.columns import Layout
-from wherenext.datasets.readers.formats import SUFFIXES, read_lines
-from wherenext.datasets.readers.rows import Converter
-from wherenext.domain.kinds import EVENT_KINDS, EventKind
+from wherenext.datasets.readers.items import ITEM_OF
+from wherenext.datasets.readers.report import Report, printable
+from wherenext.domain.kinds import CHECK_INS, EVENT_KINDS, EventKind
 from wherenext.domain.window import Event
 from wherenext.errors import InvalidInput
+from wherenext.v1.resources_pb2 import Place
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def read_folder(folder: Path, zone: tzinfo | None = None, public: bool = False) -> Dataset:
@@ -28,37 +35,68 @@ def read_folder(folder: Path, zone: tzinfo | None = None, public: bool = False) 
     }
     dataset = Dataset(
         name=folder.resolve().name,
-        places=list(read_items(_find_file(folder, "places"), "places", zone)),
+        places=_read_places(_find_file(folder, "places"), zone, public),
         weather=list(read_items(_find_file(folder, "weather"), "weather", zone)),
         **events,
     )
-    if public:
-        dataset.places = made_public(dataset.places)
     if not (any(events.values()) or dataset.places or dataset.weather):
         raise InvalidInput(f"{folder} has no rows in a checkins, places, queries or weather file")
     return dataset
 
 
 def read_events(path: Path | None, kind: EventKind, zone: tzinfo | None) -> EventsByUser:
-    items = read_items(path, _file_name(kind), zone)
-    events = ((item.user_id, kind.to_event(item, clock.END_OF_TIME)) for item in items)
+    if kind is CHECK_INS:  # the bulk of most folders, so no message is made of each
+        columns = "user_id", "time", "place_id", "event_id"
+        batches = _batches(path, _file_name(kind), zone)
+        rows = (row for batch in batches for row in batch.select(columns).fill_null("").iter_rows())
+    else:
+        items = read_items(path, _file_name(kind), zone)
+        rows = ((item.user_id, *kind.to_event(item, clock.END_OF_TIME)) for item in items)
     # Millions of events share one copy of each place id.
-    return events_by_user(
-        (user, Event(e.time, sys.intern(e.subject), *e[2:])) for user, e in events
-    )
+    return events_by_user((r[0], Event(r[1], sys.intern(r[2]), *r[3:])) for r in rows)
 
 
 def read_items(path: Path | None, kind: str, zone: tzinfo | None) -> Iterator[Any]:
-    if path is None:
-        return
-    converter = Converter(path, zone)
-    for line in read_lines(path, Layout(kinds=[kind])):
-        try:
-            if line.problem:
-                raise InvalidInput(line.problem)
-            yield converter.of(kind, line.row)
-        except InvalidInput as error:
-            raise InvalidInput(f"{path}, line {line.number}: {error}") from None
+    for batch in _batches(path, kind, zone):
+        yield from map(ITEM_OF[kind], batch.iter_rows(named=True))
+
+
+def _read_places(path: Path | None, zone: tzinfo | None, public: bool) -> list[Place]:
+    import polars as pl
+
+    from wherenext.datasets.public import made_public
+
+    if path is None or not (batches := list(_batches(path, "places", zone))):
+        return []
+    rows, report = pl.concat(batches).lazy(), Report(str(path))
+    updates = made_public(rows, rows, public, report).collect()
+    _say_notes(report)
+    saved = clock.timestamp(min(max(path.stat().st_mtime_ns // 1000, 1), clock.now()))
+    places = list(map(ITEM_OF["places"], updates.iter_rows(named=True)))
+    for place in places:
+        if place.undated:
+            place.update_time.CopyFrom(saved)
+    return places
+
+
+def _batches(path: Path | None, kind: str, zone: tzinfo | None) -> "Iterator[pl.DataFrame]":
+    from wherenext.datasets.readers.formats import open_tables
+    from wherenext.datasets.readers.table import LINE, PROBLEM
+    from wherenext.datasets.reading import read_table
+
+    layout = Layout(kinds=[kind])
+    for table in open_tables(path, layout) if path else ():
+        for _, batch in read_table(table, layout, zone, report := Report(table.name)):
+            for line, problem in batch.select(LINE, PROBLEM).drop_nulls().iter_rows():
+                raise InvalidInput(f"{table.name}, line {line}: {problem}")
+            yield batch
+        if kind != "weather":  # which the feature service reads again and again
+            _say_notes(report)
+
+
+def _say_notes(report: Report) -> None:
+    for note in report.omissions():
+        say(printable(f"{report.name}: {note}"))
 
 
 def _file_name(kind: EventKind) -> str:
@@ -66,6 +104,8 @@ def _file_name(kind: EventKind) -> str:
 
 
 def _find_file(folder: Path, kind: str) -> Path | None:
+    from wherenext.datasets.readers.formats import SUFFIXES
+
     names = {kind + suffix + packed for suffix in SUFFIXES for packed in ("", ".gz")}
     found = sorted(p for p in folder.iterdir() if re.sub("[-_ ]", "", p.name.lower()) in names)
     if len(found) > 1:

@@ -1,19 +1,52 @@
-"""Makes places public that have no flag, dwellings and shelters aside."""
+"""Makes places public that have no flag: a published catalogue's, or with `--public` all."""
 
+import polars as pl
+
+from wherenext.datasets.readers.json_cells import list_of
+from wherenext.datasets.readers.report import Report
 from wherenext.domain.visibility import is_lived_in
 from wherenext.v1.resources_pb2 import Place
 
+_ID = pl.col("place_id")
 
-def made_public(updates: list[Place]) -> list[Place]:
-    """The flag goes in an undated update, which cannot loosen one that Publish has set."""
-    flagged = {update.place_id for update in updates if update.HasField("private")}
-    lived_in = {update.place_id for update in updates if is_lived_in(update)}
-    added = []
-    for update in updates:
-        if update.place_id not in flagged:
-            flagged.add(update.place_id)
-            if not update.undated:
-                time = update.update_time
-                added.append(update := Place(place_id=update.place_id, update_time=time))
-            update.private, update.undated = update.place_id in lived_in, True
-    return updates + added
+
+def made_public(
+    places: pl.LazyFrame, every_row: pl.LazyFrame, is_for_all: bool, report: Report
+) -> pl.LazyFrame:
+    """`every_row` that speaks of a place counts in judging it, even one that is not kept.
+
+    A dwelling or a shelter is marked private, so that it closes again if an earlier file, in which
+    it was something else, has made it public.
+    """
+    # A row with no position is a partial update, which says too little of its place.
+    is_open = (pl.col("is_published") | is_for_all) & pl.col("latitude").is_not_null()
+    if not _ids(places.filter(is_open).head(1)).len():
+        return places
+    is_open &= ~_ID.is_in(_ids(every_row.filter(pl.col("private").is_not_null())).implode())
+    is_dwelling = _ID.is_in(_dwellings(every_row).implode())
+    for what, where in {
+        "places made public": ~is_dwelling,
+        "of those, with no category that could mark a home": ~is_dwelling
+        & pl.col("category").is_null(),
+        "dwellings and shelters, kept private": is_dwelling,
+    }.items():
+        if (ids := _ids(places.filter(is_open & where))).len():
+            report.tally(what, ids.n_unique(), repr(ids[0]))
+    # The flag goes in an undated row, because a dated one could loosen what Publish has set.
+    is_dated = pl.col("update_time").is_not_null()
+    flags = places.filter(is_open & is_dated).select(_ID.unique(maintain_order=True))
+    undated = pl.when(is_open & ~is_dated).then(is_dwelling).otherwise("private")
+    both = places.with_columns(private=undated), flags.with_columns(private=is_dwelling)
+    return pl.concat(both, how="diagonal")
+
+
+def _dwellings(rows: pl.LazyFrame) -> pl.Series:
+    kinds = pl.concat_list("category", list_of(pl.col("categories")))
+    pairs = rows.select(_ID, kind=kinds).explode("kind").drop_nulls()
+    known = pairs.select(pl.col("kind").unique()).collect()["kind"]
+    lived_in = [kind for kind in known if is_lived_in(Place(category=kind))]
+    return _ids(pairs.filter(pl.col("kind").is_in(lived_in)))
+
+
+def _ids(rows: pl.LazyFrame) -> pl.Series:
+    return rows.select(_ID).drop_nulls().collect()["place_id"]

@@ -24,23 +24,24 @@ class PlaceField(NamedTuple):
 
 # A field's position is stored, so new ones go last. A flag that is true shows less.
 PLACE_FIELDS = (
-    PlaceField("name", str, aliases="placename venuename title"),
+    PlaceField("name", str, aliases="placename venuename title namesprimary displayname"),
     PlaceField(
         "category",
         str,
-        aliases="venuecategory placecategory categoryname amenity shop tourism leisure",
+        aliases="venuecategory placecategory categoryname maincategory primarycategory"
+        " categoriesprimary amenity shop tourism leisure placetype venuetype type kind",
     ),
     PlaceField("location", Location),
     PlaceField("private", bool, is_shown=False, aliases="isprivate"),
-    PlaceField("hidden", bool, is_shown=False, aliases="ishidden"),
-    PlaceField("categories", list),
-    PlaceField("brand", str),
-    PlaceField("address", str),
-    PlaceField("other_names", list),
-    PlaceField("opening_hours", str),
+    PlaceField("hidden", bool, is_shown=False, aliases="ishidden permanentlyclosed"),
+    PlaceField("categories", list, aliases="othercategories subcategory fsqcategorylabels types"),
+    PlaceField("brand", str, aliases="brandname chain chainname"),
+    PlaceField("address", str, aliases="fulladdress formattedaddress streetaddress address1"),
+    PlaceField("other_names", list, aliases="aliases alias altnames altname alternatenames"),
+    PlaceField("opening_hours", str, aliases="hours openhours businesshours openingtimes"),
     PlaceField("prominence", float, is_shown=False),
     PlaceField("attributes", dict),
-    PlaceField("merged_into", str, is_shown=False),
+    PlaceField("merged_into", str, is_shown=False, aliases="duplicateof"),
 )
 FIELD_NUMBERS = {field.name: number for number, field in enumerate(PLACE_FIELDS)}
 

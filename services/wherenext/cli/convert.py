@@ -1,7 +1,6 @@
 """The convert command."""
 
 import codecs
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -10,12 +9,14 @@ from typer import Option
 
 from wherenext.cli.options import Json, Public, Timezone, print_json
 from wherenext.common.console import say
-from wherenext.datasets import convert as conversion
 from wherenext.datasets.readers.columns import FIELDS, REQUIRED, Layout
-from wherenext.datasets.readers.values import zone_named
+from wherenext.datasets.readers.report import describe_counts, printable
+from wherenext.datasets.readers.values import DateOrder, zone_named
 from wherenext.errors import InvalidInput
 
 app = typer.Typer()
+
+Names = list[str] | None
 
 
 @app.command()
@@ -23,16 +24,26 @@ def convert(
     files: list[Path],
     out: Annotated[Path, Option(help="The data folder to make.")],
     mapping: Annotated[
-        list[str] | None, Option("--map", metavar="FIELD=COLUMN", help="May be repeated.")
+        Names, Option("--map", metavar="FIELD=COLUMN", help="May be repeated.")
     ] = None,
+    keep: Annotated[
+        Names, Option(metavar="COLUMNS", help="Keep these as attributes of places; '*' for all.")
+    ] = None,
+    ignore: Annotated[Names, Option(metavar="COLUMNS", help="Do not read these.")] = None,
     columns: Annotated[str, Option(help="For files with no header: names, with commas.")] = "",
     encoding: str = "utf-8-sig",
     timezone: Timezone = None,
+    date_order: Annotated[DateOrder | None, Option(help="For dates such as 04/03/2024.")] = None,
     public: Public = False,
     min_visits: Annotated[int, Option(min=0, help="Drop places with fewer visits.")] = 0,
+    max_rejected: Annotated[
+        float, Option(min=0, max=100, help="Fail if over this percentage of a file is rejected.")
+    ] = 10,
     as_json: Json = False,
 ) -> None:
-    """Make a data folder from CSV, TSV, JSON Lines, Parquet, GeoJSON, Foursquare or SNAP files."""
+    """Make a data folder from your own files, or OpenStreetMap, Overture, Foursquare or Yelp's."""
+    from wherenext.datasets import convert as conversion
+
     mapped = dict(pair.partition("=")[::2] for pair in mapping or ())
     if any(field not in FIELDS or not column for field, column in mapped.items()):
         raise InvalidInput(f"--map takes FIELD=COLUMN, with a field among {', '.join(FIELDS)}")
@@ -40,19 +51,32 @@ def convert(
         codecs.lookup(encoding)
     except LookupError:
         raise InvalidInput(f"--encoding {encoding!r} is not one such as cp1252 or utf-16") from None
-    layout = Layout(mapping=mapped, header=columns.split(",") if columns else (), encoding=encoding)
-    counts = conversion.convert(files, out, layout, zone_named(timezone), min_visits, public)
+    layout = Layout(
+        mapping=mapped,
+        header=columns.split(",") if columns else (),
+        encoding=encoding,
+        date_order=date_order,
+        kept=_split(keep),
+        ignored=_split(ignore),
+    )
+    result = conversion.convert(files, out, layout, zone_named(timezone), min_visits, public)
+    counts, notes = result.whole.counts, result.whole.notes()
     if as_json:
-        print_json(counts)
+        print_json(counts | {"files": [file.as_json() for file in result.files], "notes": notes})
     else:
-        print(
-            f"{out}: "
-            + (", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n) or "no rows")
-        )
+        print("\n".join(line for file in result.files for line in file.lines()))
+        print(f"{out}: {describe_counts(counts)}", *(printable(f"  {n}") for n in notes), sep="\n")
     if counts["rejected"]:
-        report = out / conversion.REJECTED
-        with report.open() as rejected:
-            first = json.loads(rejected.readline())
-        say(f"Rejected rows are in {report}. The first is line {first['line']}: {first['reason']}")
+        say(f"Rejected rows are in {out / conversion.REJECTED}.")
     if not any(counts[kind] for kind in REQUIRED):
         raise InvalidInput("no row was converted")
+    for file in result.files:
+        if 100 * file.rejected_share() > max_rejected:
+            raise InvalidInput(
+                f"{file.rejected_share():.0%} of the rows of {file.name} were rejected, and {out} "
+                "holds the rest: mend them, or raise --max-rejected"
+            )
+
+
+def _split(options: Names) -> list[str]:
+    return [name.strip() for option in options or () for name in option.split(",")]

@@ -1,39 +1,24 @@
+"""The command as a whole: what it reads, writes and says."""
+
 import gzip
 import json
+import subprocess
+import sys
 from datetime import UTC, datetime
 
 import pyarrow as pa
 import pytest
-from pyarrow import parquet
-from typer.testing import CliRunner
 
-from wherenext.cli.main import app
+from tests.unit.datasets.files import as_parquet, as_workbook
 from wherenext.common import clock
 from wherenext.datasets.folder import read_folder
+from wherenext.datasets.readers import table
 from wherenext.domain.window import Event
 
 NOON = datetime(2012, 4, 3, 12, tzinfo=UTC)
 EXPECTED = {"007": [Event(clock.from_datetime(NOON), "café")]}
-
-
-@pytest.fixture
-def convert(tmp_path):
-    def run(*arguments, **files):
-        for name, content in files.items():
-            path = tmp_path / name.replace("_", ".")
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
-            arguments += (path,)
-        command = ["convert", *map(str, arguments), f"--out={tmp_path}/out", "--json"]
-        result = CliRunner().invoke(app, command, catch_exceptions=False)
-        return json.loads(result.stdout), read_folder(tmp_path / "out")
-
-    return run
-
-
-def as_parquet(**columns):
-    sink = pa.BufferOutputStream()
-    parquet.write_table(pa.table(columns), sink)
-    return sink.getvalue().to_pybytes()
+VISIT = {"user_id": "007", "place_id": "café", "time": "2012-04-03T12:00Z"}
+NANOSECONDS = pa.array([1333454400_000000_789], pa.timestamp("ns", "Europe/Oslo"))
 
 
 @pytest.mark.parametrize(
@@ -53,16 +38,21 @@ def as_parquet(**columns):
             ["--map=user_id=who", "--map=time=when"],
             {"a_csv": "who,place,when,time\n007,café,1333454400,x\n"},
         ),
+        (["--timezone=UTC"], {"a_csv": "user,place,date,time\n007,café,2012-04-03,12:00\n"}),
         (
             [],
             {"a_jsonl": '\n{"user": {"id": "007"}, "placeId": "café", "timestamp": 1333454400}\n'},
         ),
-        ([], {"a_json": '[{"user_id": "007", "place_id": "café", "time": "2012-04-03T12:00Z"}]'}),
+        ([], {"a_json": [VISIT]}),
+        ([], {"lines_json": f"{json.dumps(VISIT)}\n" * 2}),
+        ([], {"reply_json": {"count": 1, "response": {"items": [VISIT]}}}),
         ([], {"a_parquet": as_parquet(user_id=["007"], place_id=["café"], time=[NOON])}),
+        ([], {"a_parquet": as_parquet(user=[b"007"], place=["café".encode()], time=NANOSECONDS)}),
+        ([], {"a_ods": as_workbook(a=[["Visits"], list(VISIT), ["007", "café", 1333454400]])}),
     ],
 )
 def test_exports_of_one_check_in_agree(convert, options, files):
-    assert convert(*options, **files)[1].check_ins == EXPECTED
+    assert convert(*options, **files).dataset.check_ins == EXPECTED
 
 
 def test_a_data_folder_takes_the_same_formats(tmp_path):
@@ -73,105 +63,125 @@ def test_a_data_folder_takes_the_same_formats(tmp_path):
 
 
 def test_a_data_folder_survives_conversion_whole(convert, city_folder, city):
-    _, again = convert(*city_folder.iterdir())
+    again = convert(*city_folder.iterdir()).dataset
     assert (again.check_ins, again.queries) == (city.check_ins, city.queries)
     for place in again.places:  # an undated row takes its new file's date
         place.update_time.CopyFrom(city.places[0].update_time)
     assert (again.places, again.weather) == (city.places, city.weather)
 
 
-@pytest.mark.parametrize(
-    ("name", "rows", "first"),
-    [
-        ("tsmc2014_NYC_head7.txt", 7, ("49bbd6c0f964a520f4531fe3", "Arts & Crafts Store")),
-        ("snap_gowalla_nyc_rows_head200.txt", 200, ("23261", "")),
-        (
-            "tsmc2014_kaggle_TKY_first_days.csv.gz",
-            None,
-            ("4f0fd5a8e4b03856eeb6c8cb", "Cosmetics Shop"),
-        ),
-    ],
-)
-def test_published_files_convert_as_they_are(convert, real_data, name, rows, first):
-    path = real_data / "formats" / name
-    counts, dataset = convert(path)
-    assert counts["checkins"] == (rows or gzip.decompress(path.read_bytes()).count(b"\n") - 1)
-    assert (dataset.places[0].place_id, dataset.places[0].category) == first
-    visited = {event.subject for events in dataset.check_ins.values() for event in events}
-    assert visited == {place.place_id for place in dataset.places} and not counts["rejected"]
-
-
 def test_foursquares_text_is_latin_1(convert):
     row = '1\tv\tc\tCafé "X\t40.7\t-74.0\t-240\tTue Apr 03 18:00:09 +0000 2012\r\n'
-    assert convert(a_txt=row.encode("latin-1") * 2)[1].places[0].category == 'Café "X'
+    assert convert(a_txt=row.encode("latin-1") * 2).places["v"].category == 'Café "X'
 
 
-def test_geojson_gives_places(convert, real_data):
-    square = {"type": "Polygon", "coordinates": [[[0, 50], [2, 50], [2, 52], [0, 52], [0, 50]]]}
-    features = [
-        {
-            "type": "Feature",
-            "id": 7,
-            "properties": {"name": "Green", "leisure": "park"},
-            "geometry": square,
-        },
-        {"type": "Feature", "properties": {}, "geometry": None},
-    ]
-    cafes = real_data / "formats" / "osm_japan_cafe.geojson.gz"
-    counts, dataset = convert(cafes, b_geojson=json.dumps({"features": features}))
-    assert (counts["places"], counts["rejected"]) == (3331, 1)
-    first, park = dataset.places[0], dataset.places[-1]
-    assert (first.name, first.location.latitude) == ("スターバックス (Starbucks)", 35.684236)
-    assert (park.place_id, park.category, park.location.latitude, park.location.longitude) == (
-        "7",
-        "park",
-        51,
-        1,
-    )
+def test_each_sheet_of_a_workbook_is_read_or_named(convert):
+    places = [["id", "lat", "lon"], [7, 59.91, 10.74]]
+    visits = [["user", "place", "time"], ["u", 7, 1333454400]]
+    done = convert(a_ods=as_workbook(Notes=[["From Ann"]], Places=places, Visits=visits))
+    assert list(done.places) == ["7"] == [place for place, _ in done.visits]
+    assert "sheet 'Notes' was left out" in done.printed
 
 
-def test_bad_rows_are_counted_and_written_out_with_line_and_reason(convert, tmp_path):
-    rows = [
-        "user,place,time",
-        "007,café,1333454400",
-        "a,=1+1,noon",
-        "",
-        "a,b,c,d",
-        "a,b,2012-04-03 12:00",
-    ]
-    counts, dataset = convert(a_csv="\n".join(rows), b_jsonl='{"user": 1}\n{oops\n')
-    rejected = list(map(json.loads, (tmp_path / "out" / "rejected.jsonl").read_text().splitlines()))
-    assert (dataset.check_ins, counts["rejected"]) == (EXPECTED, 5)
-    assert [entry["line"] for entry in rejected] == [3, 5, 6, 1, 2]
-    causes = ["not a time", "more cells", "--timezone", "no column named", "JSON"]
-    assert all(cause in entry["reason"] for cause, entry in zip(causes, rejected, strict=True))
-    assert rejected[0]["row"] == ["a", "=1+1", "noon"]
+def test_a_day_that_no_calendar_has_costs_at_most_its_row(convert):
+    days = pa.array([2**31 - 1, 15000], pa.date32())
+    places = {"id": ["a", "b"], "lat": [1, 2], "lon": [3, 4]}
+    assert list(convert(a_parquet=as_parquet(**places, valid_to=days)).places) == ["a", "b"]
+    done = convert("--timezone=UTC", a_parquet=as_parquet(**places, updated_at=days), fails=True)
+    assert list(done.places) == ["b"] and "'infinity' is not a time" in done.rejected[0]["reason"]
+
+
+def test_bad_rows_are_counted_and_written_out_with_line_and_reason(convert):
+    rows = ["user,place,time", "007,café,1333454400", "a,=1+1,noon", "", "a,b,c,d"]
+    rows += "a,b,2012-04-03 12:00", "NULL,b,1333454400"
+    lines = f'{json.dumps(VISIT)}\n{{"user_id": 1}}\n{{oops\n'
+    done = convert("--json", "--max-rejected=80", a_csv="\n".join(rows), b_jsonl=lines)
+    assert (done.dataset.check_ins, json.loads(done.printed)["rejected"]) == (EXPECTED, 6)
+    assert [entry["line"] for entry in done.rejected] == [3, 5, 6, 7, 2, 3]
+    causes = ["not a time", "more cells", "--timezone", "user_id is required", "time is", "JSON"]
+    assert all(c in entry["reason"] for c, entry in zip(causes, done.rejected, strict=True))
+    assert done.rejected[0]["row"] == ["a", "=1+1", "noon"]
+
+
+@pytest.mark.parametrize(("bad", "fails"), [(1, False), (2, True)])
+def test_it_fails_when_over_a_tenth_of_any_file_is_rejected(convert, bad, fails):
+    rows = [f"u,p,{'never' if n < bad else 1333454400 + n}" for n in range(10)]
+    places = "id,lat,lon\n" + "".join(f"{n},1,2\n" for n in range(100))
+    done = convert(a_csv="\n".join(["user,place,time", *rows]), b_csv=places, fails=fails)
+    assert len(done.visits) == 10 - bad and ("20% of the rows" in done.error) == fails
+
+
+def test_it_says_what_it_made_of_each_file(convert):
+    places = "code,title,lat,lon,owner\x1b,hours\np,Mill,1,2,x,ask\np,Mill,1,2,x,\n"
+    visits = "user,place,time,event_id\nu,p,1333454400,e\nu,gone,1333454401,e\n"
+    printed = convert("--map=place_id=code", a_csv=places, b_csv=visits).printed
+    lines = [" ".join(line.split()) for line in printed.splitlines()]
+    assert lines[0].endswith("a.csv: places; 2 places") and "b.csv: check-ins" in printed
+    assert {
+        "place_id <- code",
+        "name <- title",
+        "ignored: owner",
+        "place_id <- place",
+        "opening hours that cannot be read, and count as unknown: 1, such as 'ask' on line 2",
+        "place ids that are on several rows, which merge into one place: 1, such as 'p'",
+        "event ids that a user has on several rows of checkins, which count once: 1, such as 'e'",
+        "check-ins at a place that no file gives: 1, such as 'gone'",
+    } <= set(lines)
 
 
 def test_the_minimum_visits_filter_drops_rare_places_and_their_visits(convert):
     rows = [f"u,{place},{1333454400 + n},40,-3" for n, place in enumerate("aaabb")]
-    counts, dataset = convert("--min-visits=3", a_csv="\n".join(["user,place,time,lat,lon", *rows]))
-    assert (counts["checkins"], counts["filtered"], [p.place_id for p in dataset.places]) == (
-        3,
-        2,
-        ["a"],
-    )
+    done = convert("--min-visits=3", "--json", a_csv="\n".join(["user,place,time,lat,lon", *rows]))
+    counts = json.loads(done.printed)
+    assert (counts["checkins"], counts["filtered"], list(done.places)) == (3, 2, ["a"])
 
 
 @pytest.mark.parametrize(
-    ("content", "message"),
+    ("option", "content", "message"),
     [
-        ("user,place,when,lat,lon\n1,2,3,4,5\n", "no column named time"),
-        (b"user,place,time\n\xe9", "--encoding"),
+        ("--json", "user,place,when,lat,lon\n1,2,3,4,5\n", "no column named time"),
+        ("--json", b"user,place,time\n\xe9", "--encoding"),
+        ("--json", "id,lat,Lat,lon\n1,2,3,4\n", "two columns are named lat"),
+        ("--map=private=member", "id,lat,lon,members\n1,2,3,true\n", "no file has that column"),
+        ("--keep=colour", "id,lat,lon,color\n1,2,3,red\n", "no file has that column"),
+        ("--ignore=usr", "id,lat,lon,user\n1,2,3,ann\n", "no file has that column"),
     ],
 )
-def test_a_file_that_cannot_be_read_leaves_nothing_behind(convert, tmp_path, content, message):
-    with pytest.raises(Exception, match=message):
-        convert(a_csv=content)
+def test_a_file_that_cannot_be_read_leaves_nothing(convert, tmp_path, option, content, message):
+    assert message in convert(option, a_csv=content, fails=True).error
     assert [path.name for path in tmp_path.iterdir()] == ["a.csv"]
 
 
+@pytest.mark.parametrize("name", ["a_parquet", "a_xlsx", "a_json", "a_geojson", "a_csv_gz"])
+def test_a_file_that_is_not_what_its_name_says_is_named(convert, name):
+    error = convert(**{name: '{"features": [{"type": "Feat'}, fails=True).error
+    assert name.replace("_", ".") in error
+
+
 def test_an_existing_folder_is_never_overwritten(convert):
-    convert(a_csv="user,place,time\n007,café,1333454400\n")
-    with pytest.raises(Exception, match="not empty"):
-        convert(a_csv="user,place,time\nx,y,1333454400\n")
+    first = convert(a_csv="user,place,time\n007,café,1333454400\n")
+    again = convert(f"--out={first.folder}", a_csv="user,place,time\nx,y,1333454400\n", fails=True)
+    assert "not empty" in again.error and first.dataset.check_ins == EXPECTED
+
+
+def test_the_folder_depends_on_nothing_but_the_files(convert, monkeypatch):
+    days = [f"{n % 9 + 1}/4/2012" for n in range(39)] + ["25/4/2012"]
+    visits = [f"u,p{n * 7 % 19},{day},{n % 4},{n + 1},2" for n, day in enumerate(days)]
+    places = [f"q{n * 7 % 19},{n + 1},2,{day},b;a;c" for n, day in enumerate(days)]
+    files = {
+        "a_csv": "\n".join(["user,place,time,category,lat,lon", *visits]),
+        "b_csv": "\n".join(["id,lat,lon,updated_at,categories", *places]),
+    }
+    first = convert("--public", "--timezone=UTC", **files).folder
+    monkeypatch.setattr(table, "BATCH_ROWS", 7)
+    second = convert("--public", "--timezone=UTC", **files).folder
+    for name in ("checkins.csv.gz", "places.csv.gz"):
+        assert len({gzip.decompress((each / name).read_bytes()) for each in (first, second)}) == 1
+
+
+@pytest.mark.slow
+def test_services_do_not_load_the_readers_libraries():
+    modules = ("cli.main", "features.service", "gateway.service", "scoring.service")
+    code = f"import sys, {', '.join(f'wherenext.{m}' for m in modules)}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout
+    assert not {b"polars", b"shapely", b"ijson", b"python_calamine"} & set(loaded.split())

@@ -89,3 +89,22 @@ def test_a_place_needs_its_position_unless_its_row_sets_only_flags(tmp_path):
     (tmp_path / "places.csv").write_text("id,name,lat,lon,hidden\na,,,,false\nb,Bar,,,false\n")
     with pytest.raises(InvalidInput, match="line 3: latitude and longitude are required"):
         read_folder(tmp_path)
+
+
+def test_what_convert_wrote_is_taken_as_it_stands(tmp_path):
+    header = "place_id,name,category,latitude,longitude,private,hidden,update_time"
+    rows = gzip.compress(f"{header}\r\nNULL,None,[x],0.0,0.0,False,,\r\n".encode())
+    [place] = read(tmp_path, "places.csv.gz", rows).places
+    assert (place.place_id, place.name, place.category) == ("NULL", "None", "[x]")
+    assert place.HasField("location") and place.HasField("private") and place.undated
+
+
+def test_a_folder_says_what_it_leaves_out(tmp_path, capsys):
+    read(tmp_path, "places.csv", "id,lat,lon,members_only,hours\np,1,2,true,ring first\n")
+    said = capsys.readouterr().err
+    assert "ignored: members_only" in said and "cannot be read" in said
+
+
+def test_a_view_is_not_read_as_a_check_in(tmp_path):
+    with pytest.raises(InvalidInput, match="line 2: kind 'view' is unknown"):
+        read(tmp_path, "checkins.csv", "user,place,time,event\nu,p,1333454400,view\n")

@@ -16,7 +16,9 @@ USES = _words("""
     railway public_transport aerialway natural man_made place highway landuse""")
 _FORMS = ("building", "building:use", "residential")
 KEYS = {*USES, *_FORMS, "social_facility:for", "shelter_type"}
-_OPEN_TO_CUSTOMERS = ("amenity", "shop", "tourism", "healthcare")
+_STOREFRONTS = _words("""
+    restaurant cafe bar pub fast_food ice_cream nightclub pharmacy bank post_office library cinema
+    theatre doctors dentist clinic veterinary museum gallery hotel""")
 _OPEN_FACILITIES = ("food_bank", "soup_kitchen", "clothing_bank")
 
 # A value such as `shop=books` or `office=company` makes sense only with its key.
@@ -46,6 +48,7 @@ _LABELS = {
     "railway=station": "railway station",
     "railway=halt": "railway station",
     "aeroway=aerodrome": "airport",
+    "place=farm": "homestead",
     "historic=yes": "historic site",
     "shelter_type=public_transport": "transit shelter",
     "shelter_type=weather_shelter": "rain shelter",
@@ -63,10 +66,10 @@ def categories(tags: Mapping[str, str]) -> list[str]:
     if tags.get("amenity") in ("restaurant", "fast_food"):
         cuisines = _labels("cuisine", tags.get("cuisine", "no"))
         found += (each if each.endswith("shop") else f"{each} restaurant" for each in cuisines)
-    if "shop" in keys and tags["shop"] != "no":
+    if is_shop := tags.get("shop", "no") not in ("no", "vacant"):
         found.append("shop")
     # A bakery on the outline of a block of flats is a bakery, but an office in a house is a home.
-    if not any(tags.get(key, "no") != "no" for key in _OPEN_TO_CUSTOMERS):
+    if not (is_shop or any(tags.get(key) in _STOREFRONTS for key in ("amenity", "tourism"))):
         forms = [label for key in _FORMS if key in tags for label in _labels(key, tags[key])]
         found += filter(is_dwelling, forms) if found else forms
     return list(dict.fromkeys(found))

@@ -1,69 +1,79 @@
-"""Reads a delimited text file as people save it."""
+"""Reads a delimited text file."""
 
 import csv
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
 
-from wherenext.datasets.readers.columns import Layout, Line, describe_missing
+from wherenext.datasets.readers.columns import Layout
+from wherenext.datasets.readers.grid import HEADER_WITHIN_LINES, Grid, Line, find_header
+from wherenext.datasets.readers.table import open_file
 from wherenext.errors import InvalidInput
 
 _SEPARATORS = ",;\t|"
-_HEADER_WITHIN_LINES = 30
+_LONGEST_CELL = 1 << 24  # an area's outline can be long
+
+# Published files that have no header: how their first line looks, and what is known of them.
+_PUBLISHED = {
+    rb"([^\t]*\t){7}\w{3} \w{3} \d\d [\d:]{8} [+-]\d{4} \d{4}\s*": (  # Foursquare, TSMC 2014
+        "user_id place_id category_id category latitude longitude offset time",
+        "latin-1",
+    ),
+    rb"\d+\t[\d-]{10}T[\d:]{8}Z(\t-?[\d.e-]+){2}\t\w+\s*": (  # SNAP Gowalla and Brightkite
+        "user_id time latitude longitude place_id",
+        "utf-8",
+    ),
+}
 
 
-def read_table(text: Iterable[str], layout: Layout, is_quoted: bool = True) -> Iterator[Line]:
-    lines = iter(text)
-    head = list(islice(lines, _HEADER_WITHIN_LINES))
-    above, separator, header = _find_header(head, layout)
-    positions = layout.positions(header)
-    reader = csv.reader(
-        chain(head[above:], lines),
-        delimiter=separator,
-        skipinitialspace=True,
-        quoting=csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE,
-        strict=True,  # otherwise one stray quote would silently swallow the rows after it
-    )
-    while True:
-        number = above + reader.line_num + 1
-        try:
-            cells = next(reader)
-        except StopIteration:
-            return
-        except csv.Error as error:
-            if above + reader.line_num > number:
-                raise InvalidInput(f"line {number}: a quote is opened and never closed") from None
-            yield Line(number, {}, None, f"its quotes do not pair up ({error})")
-            continue
-        if len(cells) != len(header):
-            if any(map(str.strip, cells[len(header) :])):
-                yield Line(number, {}, cells, f"more cells than columns: quote any {separator!r}")
-                continue
-            cells += [""] * (len(header) - len(cells))
-        row = {field: _clean(cells[position]) for field, position in positions.items()}
-        if (any(row.values()) or any(map(str.strip, cells))) and cells != header:
-            yield Line(number, row, cells)
+class Delimited(Grid):
+    def __init__(self, path: Path, layout: Layout) -> None:
+        super().__init__(path)
+        csv.field_size_limit(_LONGEST_CELL)
+        with open_file(path, "rb") as binary:
+            first = binary.readline(1000)
+        known = next((each for form, each in _PUBLISHED.items() if re.fullmatch(form, first)), None)
+        given, self._encoding, self._is_quoted = list(layout.header), layout.encoding, not known
+        if known and not given:
+            given, self._encoding = known[0].split(), known[1]
+        with open_file(path, "rt", encoding=self._encoding, newline="") as text:
+            head = list(islice(text, HEADER_WITHIN_LINES)) or [""]
+        splits = (
+            (next(csv.reader([line[:50_000]], delimiter=mark, skipinitialspace=True)), (n, mark))
+            for n, line in enumerate(head, 1)
+            for mark in _SEPARATORS
+        )
+        if given:
+            size = len(given)
+            fitting = (
+                at[1] for cells, at in splits if len(cells) >= size and not any(cells[size:])
+            )
+            self.header, self._above, self._separator = given, 0, next(fitting, "")
+            if not self._separator:
+                raise InvalidInput("no line has as many cells as --columns")
+        else:
+            self.header, (self._above, self._separator) = find_header(splits, layout)
+        self.too_wide += f": quote any {self._separator!r}"
 
-
-def _clean(cell: str) -> str:
-    """Fixed-width exports pad with NULs, and database dumps write nothing as \\N."""
-    return "" if cell == "\\N" else cell.rstrip("\0").strip()
-
-
-def _find_header(head: list[str], layout: Layout) -> tuple[int, str, list[str]]:
-    """The first line that names the required columns, which also settles the separator."""
-    best = layout.positions(layout.header)
-    for number, line in enumerate(head, 1):
-        for separator in _SEPARATORS:
-            cells = next(csv.reader([line[:50_000]], delimiter=separator, skipinitialspace=True))
-            if layout.header:
-                fits = len(cells) >= len(layout.header) and not any(cells[len(layout.header) :])
-                if fits and not layout.missing(best):
-                    return 0, separator, list(layout.header)
-            elif not layout.missing(found := layout.positions(cells)):
-                return number, separator, cells
-            else:
-                best = max(best, found, key=len)
-    missing = layout.missing(best)
-    raise InvalidInput(
-        describe_missing(missing) if missing else "no line has as many cells as --columns"
-    )
+    def lines(self) -> Iterator[Line]:
+        with open_file(self.path, "rt", encoding=self._encoding, newline="") as text:
+            reader = csv.reader(
+                islice(text, self._above, None),
+                delimiter=self._separator,
+                skipinitialspace=True,
+                quoting=csv.QUOTE_MINIMAL if self._is_quoted else csv.QUOTE_NONE,
+                strict=True,  # otherwise one stray quote would silently swallow the rows after it
+            )
+            while True:
+                number = self._above + reader.line_num + 1
+                try:
+                    yield number, next(reader), None
+                except StopIteration:
+                    return
+                except csv.Error as error:
+                    if self._above + reader.line_num > number:
+                        raise InvalidInput(
+                            f"line {number}: a quote is opened and never closed"
+                        ) from None
+                    yield number, [], f"its quotes do not pair up ({error})"
