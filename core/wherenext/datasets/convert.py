@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory, mkdtemp
 import polars as pl
 
 from wherenext.datasets.assembly import assemble
+from wherenext.datasets.gc_pause import gc_paused
 from wherenext.datasets.readers.columns import Layout, plain
 from wherenext.datasets.readers.formats import naming_errors, open_tables
 from wherenext.datasets.readers.report import Report
@@ -27,6 +28,7 @@ class Conversion:
     whole: Report  # its counts are of the rows written, by kind, and `rejected` and `filtered`
 
 
+@gc_paused()
 def convert(
     paths: Sequence[Path],
     out: Path,

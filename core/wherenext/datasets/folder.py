@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from wherenext.common import clock
 from wherenext.common.console import say
 from wherenext.datasets.dataset import Dataset, EventsByUser, events_by_user
+from wherenext.datasets.gc_pause import gc_paused
 from wherenext.datasets.readers.columns import Layout
 from wherenext.datasets.readers.items import ITEM_OF
 from wherenext.datasets.readers.report import Report, printable
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 
+@gc_paused()
 def read_folder(folder: Path, zone: tzinfo | None = None, public: bool = False) -> Dataset:
     """Reads all of it before anything is used, so a bad row stops the job with nothing changed."""
     if not folder.is_dir():

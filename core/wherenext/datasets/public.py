@@ -7,7 +7,7 @@ from wherenext.datasets.readers.report import Report
 from wherenext.domain.visibility import is_lived_in
 from wherenext.v1.resources_pb2 import Place
 
-_ID = pl.col("place_id")
+_ID, _SURVIVOR = pl.col("place_id"), pl.col("merged_into")
 
 
 def made_public(
@@ -22,12 +22,14 @@ def made_public(
     is_open = (pl.col("is_published") | is_for_all) & pl.col("latitude").is_not_null()
     if not _ids(places.filter(is_open).head(1)).len():
         return places
-    is_open &= ~_ID.is_in(_ids(every_row.filter(pl.col("private").is_not_null())).implode())
-    is_dwelling = _ID.is_in(_dwellings(every_row).implode())
+    flagged = _ids(every_row.filter(pl.col("private").is_not_null()))
+    private = _with_survivors(_ids(every_row.filter("private")), every_row)
+    is_open &= ~_ID.is_in(pl.concat([flagged, private]).implode())
+    is_dwelling = _ID.is_in(_with_survivors(_dwellings(every_row), every_row).implode())
+    is_unsorted = ~is_dwelling & pl.col("category").is_null()
     for what, where in {
         "places made public": ~is_dwelling,
-        "of those, with no category that could mark a home": ~is_dwelling
-        & pl.col("category").is_null(),
+        "of those, with no category that could mark a home": is_unsorted,
         "dwellings and shelters, kept private": is_dwelling,
     }.items():
         if (ids := _ids(places.filter(is_open & where))).len():
@@ -46,6 +48,14 @@ def _dwellings(rows: pl.LazyFrame) -> pl.Series:
     known = pairs.select(pl.col("kind").unique()).collect()["kind"]
     lived_in = [kind for kind in known if is_lived_in(Place(category=kind))]
     return _ids(pairs.filter(pl.col("kind").is_in(lived_in)))
+
+
+def _with_survivors(ids: pl.Series, rows: pl.LazyFrame) -> pl.Series:
+    """Adds the places that those are merged into, which are the same places."""
+    merges = rows.select(_ID, "merged_into").drop_nulls().collect()
+    while (more := merges.filter(_ID.is_in(ids.implode()), ~_SURVIVOR.is_in(ids.implode()))).height:
+        ids = pl.concat([ids, more["merged_into"]])
+    return ids
 
 
 def _ids(rows: pl.LazyFrame) -> pl.Series:

@@ -44,7 +44,7 @@ def read_table(table: Table, layout: Layout, zone: tzinfo | None, report: Report
             if kind == "mentions":
                 yield kind, _checked_mentions(Cells(batch, source))
                 continue
-            batch = places.require_position(batch) if kind == "places" else batch
+            batch = places.require_place(batch) if kind == "places" else batch
             batch = checked(Cells(batch, source), kind)
             report.count(kind, sound := batch[PROBLEM].null_count())
             report.count("rejected", batch.height - sound)
@@ -65,6 +65,8 @@ def _read_plain(source: Source) -> Batches:
         events.settle_columns(source)
     found = [*source.columns, *(["place_id"] if table.has_features and kinds == ["places"] else [])]
     if missing := describe_missing(kinds, found):
+        if "user_id" in found and "places" in layout.kinds and "latitude" in found:
+            missing += f". If it is a list of places, add --ignore {source.columns['user_id'][0]}"
         raise InvalidInput(missing)
     if isinstance(table, Grid):
         _require_distinct(source)

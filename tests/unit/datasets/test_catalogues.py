@@ -53,7 +53,7 @@ def overpass(*elements):
             "way\t5\t59.91\t10.74\tHarbour Bakery\t\tbakery"
         },
         {
-            "a_csv": "WKT,osm_way_id,name,other_tags\n"
+            "a_csv": "WKT,OSM_WAY_ID,Name,other_tags\n"
             'POINT (10.74 59.91),5,Harbour Bakery,"""shop""=>""bakery"""'
         },
     ],
@@ -68,7 +68,8 @@ def test_exports_of_one_openstreetmap_object_agree(convert, files):
 def test_an_outlines_nodes_are_left_out_and_a_way_needs_its_centre(convert):
     corner, way = {"type": "node", "id": 1, "lat": 1, "lon": 2}, {"type": "way", "id": 2}
     elements = corner, corner | {"id": 2, "tags": BAKERY}, way | {"nodes": [1], "tags": BAKERY}
-    done = convert(a_json=overpass(*elements), fails=True)
+    done = convert(a_json=overpass(*elements) | {"remark": "timed out"}, fails=True)
+    assert "timed out" in done.printed
     assert list(done.places) == ["node/2"] and "no tags, left out: 1" in done.printed
     assert "out center" in done.rejected[0]["reason"]
 
@@ -219,7 +220,7 @@ def test_yelps_businesses(convert):
         {"a_csv": "id,type,name,lat,lon\n1,node,Den,1,2\n"},
         {"a_csv": "id,fsq_place_id,fsq_category_labels,name,latitude,longitude\np,f,Bar,Den,1,2\n"},
         {"a_csv": "business_id,name,categories,latitude,longitude\np,Den,Bar,1,2\n"},
-        {"a_geojson": feature({"name": "Den"}, id="n11")},
+        {"a_geojson": feature({"name": "Den", "amenity": "cafe"}, id="a1")},
         {"a_geojson": feature({"name": "Den", "amenity": "cafe", "addr:street": "Main St"})},
         {"a_geojson": feature(OVERTURE | {"names": {"primary": "Den"}, "is_private": None})},
         {"a_geojson": feature({"id": "a", "names": {"primary": "Den"}, "class": "house"})},

@@ -44,6 +44,7 @@ NANOSECONDS = pa.array([1333454400_000000_789], pa.timestamp("ns", "Europe/Oslo"
             {"a_jsonl": '\n{"user": {"id": "007"}, "placeId": "café", "timestamp": 1333454400}\n'},
         ),
         ([], {"a_json": [VISIT]}),
+        ([], {"a_jsonl": [VISIT | {"score": float("nan")}]}),
         ([], {"lines_json": f"{json.dumps(VISIT)}\n" * 2}),
         ([], {"reply_json": {"count": 1, "response": {"items": [VISIT]}}}),
         ([], {"a_parquet": as_parquet(user_id=["007"], place_id=["café"], time=[NOON])}),

@@ -50,7 +50,7 @@ def test_a_places_file_outranks_what_check_ins_say(convert):
         ("user,time,place,text", "p,good rye", (1, 0)),
         ("user,time,text", "rye", (0, 1)),
         ("user,time,place,search_term", "p,rye", (0, 1)),
-        ("user,time,place,type", "p,cafe", (1, 0)),
+        ("user,time,place,type", "p,Tapas", (1, 0)),
         ("user,time,place,event,text", "p,Jazz Night,loud", (1, 0)),
         ("user,time,place,event,text", "p,Check-In,loud", (1, 0)),
         ("user,time,place,event,text", ",search,rye", (0, 1)),

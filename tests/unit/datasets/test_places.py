@@ -12,6 +12,7 @@ from opening_hours import OpeningHours
 
 from tests.unit.datasets.files import as_parquet, collection, feature
 from wherenext.common import clock
+from wherenext.datasets.readers import objects
 from wherenext.datasets.readers.cells import Cells, Source
 from wherenext.datasets.readers.checks import checked
 from wherenext.datasets.readers.columns import Layout
@@ -231,3 +232,20 @@ def test_no_row_passes_that_publish_would_refuse(kind, data):
     assert result[PROBLEM][0] is None
     for row in result.filter(pl.col(PROBLEM).is_null()).iter_rows(named=True):
         check(ITEM_OF[kind](row), clock.now())
+
+
+def test_a_spreadsheets_totals_are_not_a_place(convert):
+    done = convert(a_csv="id,name,lat,lon\np,Total,１,2\nTotal,,1,2\n", fails=True)
+    assert list(done.places) == ["p"] and "totals" in done.rejected[0]["reason"]
+
+
+def test_a_long_document_is_read_like_a_short_one(convert, monkeypatch):
+    features = [feature({"name": "Å", "cell": 2**64 - 1, "n": 1.5}, id=n) for n in (1, 2.0)]
+    content = json.dumps(collection(*features))
+    short = convert("--keep=*", a_geojson=content).places
+    monkeypatch.setattr(objects, "MOST_HELD_CHARACTERS", 60)
+    long = convert("--keep=*", a_geojson=content).places
+    for places in (short, long):
+        assert list(places) == ["1", "2"] and position(places["2"]) == (10.74, 59.91)
+        assert places["2"].attributes == {"cell": str(2**64 - 1), "n": "1.5"}
+    assert "is not JSON" in convert(a_geojson=content[:-9], fails=True).error

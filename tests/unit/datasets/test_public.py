@@ -65,3 +65,9 @@ def test_check_ins_and_rejected_rows_count_in_the_judgement(convert):
     plain = convert(b_csv=visits).folder
     assert public_ids(read_folder(plain, public=True).places) == {"bar"}
     assert not public_ids(read_folder(plain).places)
+
+
+def test_a_place_that_a_home_is_merged_into_is_not_made_public(convert):
+    rows = ["id,category,private,merged_into,lat,lon", "home,Home,,b,,", "b,,,c,,", "c,Cafe,,b,1,2"]
+    rows += "club,,true,bar,,", "bar,Bar,,,1,2", "old,Cafe,,cafe,,", "cafe,Cafe,,,1,2"
+    assert public_ids(convert("--public", a_csv="\n".join(rows)).dataset.places) == {"cafe"}

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 import polars as pl
 
@@ -18,7 +19,7 @@ NAME = "OpenStreetMap"
 POSITION = {
     "latitude": ["lat", "@lat", "latitude", "center.lat"],
     "longitude": ["lon", "@lon", "longitude", "center.lon"],
-    "geometry": ["geometry", "geom", "the_geom", "WKT", "wkt"],
+    "geometry": ["geometry", "geom", "the_geom", "wkt"],
 }
 _POSITION_COLUMNS = [column for columns in POSITION.values() for column in columns]
 _IDS, _TYPES = ("id", "@id", "osm_id", "osm_way_id"), ("@type", "osm_type", "type", "element_type")
@@ -26,13 +27,14 @@ _BOUNDS = tuple(f"bounds.{name}" for name in ("minlon", "minlat", "maxlon", "max
 _PACKED_TAGS = ("tags", "other_tags", "all_tags")
 _TYPE_NAMES = {spelling: t for t in ("node", "way", "relation") for spelling in (t, t[0].upper())}
 _FULL_ID = re.compile(r"(node|way|relation)/\d+")
-_SHORT_ID = re.compile(r"[nwra]\d+")  # osmium's
+_SHORT_ID = re.compile(r"[nwra]\d{6,}")  # osmium's; a shorter one could be anyone's
 _TELLING_KEYS = {"amenity", "shop", "tourism", "leisure", "building", "social_facility"}
 _TAG_VALUE = re.compile(r"[a-z_;]+")
 
 
 def is_osm(rows: Sequence[Mapping[str, str]]) -> bool:
     """Whether most rows have its ids, or all have none and some have keys that only it has."""
+    rows = list(map(_lowered, rows))
     outlines = {"nodes", "members", *_BOUNDS, *_POSITION_COLUMNS}
     if all(map(outlines.isdisjoint, rows)):
         return False
@@ -43,10 +45,11 @@ def is_osm(rows: Sequence[Mapping[str, str]]) -> bool:
 
 
 def has_its_ids(rows: Sequence[Mapping[str, str]]) -> bool:
-    return sum(_identity(row, _tags(row))[1] for row in rows) >= len(rows) / 2
+    return sum(_identity(row, _tags(row))[1] for row in map(_lowered, rows)) >= len(rows) / 2
 
 
 def field_of(column: str) -> str | None:
+    column = _key(column)
     if column in (*_IDS, *_TYPES):
         return "place_id"
     if column in _PACKED_TAGS:
@@ -66,7 +69,7 @@ def read(
         rows, places = [], []
         for row in batch:
             seen |= dict.fromkeys(row.cells)
-            cells = row.cells
+            row.cells.update(cells := _lowered(row.cells))
             if source.layout.ignored:
                 cells = {k: v for k, v in cells.items() if not source.layout.is_ignored(k)}
             place_id, is_its_own = _identity(cells, tags := _tags(cells))
@@ -92,6 +95,16 @@ def _values(places: list[dict[str, object]], name: str) -> pl.Expr:
     return pl.lit(pl.Series(values, dtype=SCHEMA[name]))
 
 
+def _lowered(cells: Mapping[str, str]) -> dict[str, str]:
+    return {_key(column): value for column, value in cells.items()}
+
+
+@lru_cache(maxsize=65536)
+def _key(column: str) -> str:
+    """Shapefiles and spreadsheets capitalise their columns. `name:zh-Hant` is a key as it is."""
+    return column.lower() if column.isupper() or column.istitle() else column
+
+
 def _tags(cells: Mapping[str, str]) -> dict[str, str]:
     tags = {key.removeprefix("tags."): value for key, value in cells.items() if value}
     for column in _PACKED_TAGS:
@@ -112,7 +125,7 @@ def _is_bare(cells: Mapping[str, str]) -> bool:
 def _identity(cells: Mapping[str, str], tags: Mapping[str, str]) -> tuple[str, bool]:
     """The row's id, and whether that is OpenStreetMap's. A node and a way can share a number."""
     column = next((column for column in _IDS if cells.get(column)), "")
-    text = cells.get(column, "")
+    text = cells.get(column, "").removesuffix(".0")
     if not text.isdigit():
         is_short = _SHORT_ID.fullmatch(text) and _has_use(tags)
         return text, bool(is_short or _FULL_ID.fullmatch(text))

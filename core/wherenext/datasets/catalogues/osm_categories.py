@@ -78,7 +78,7 @@ def categories(tags: Mapping[str, str]) -> list[str]:
 @lru_cache(maxsize=4096)
 def _labels(key: str, values: str) -> tuple[str, ...]:
     labels = []
-    for value in filter(None, map(str.strip, values.split(";"))):
+    for value in filter(None, map(str.strip, values.lower().split(";"))):
         if value == "no":
             continue
         form = "{}" if value in _WHOLE_NAMES else _FORMATS.get(key, "{}")

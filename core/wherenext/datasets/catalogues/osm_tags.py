@@ -8,6 +8,7 @@ from typing import Any
 from wherenext.datasets.catalogues.osm_categories import KEYS, USES, categories
 
 _LANGUAGE = r"(:[a-z]{2,3}([-_][A-Za-z]+)*)?"
+_NO = ("no", "false", "0")
 _GONE = ("disused", "abandoned", "closed", "was", "demolished", "razed", "removed", "destroyed")
 # The field that each key feeds. Other keys are mappers' notes, or of no use to a visitor.
 _FIELDS = {
@@ -62,10 +63,10 @@ def place(tags: Mapping[str, str]) -> dict[str, Any]:
     is_in_use = any(key in tags for key in USES)
     kinds = categories(tags if is_in_use else {**tags, **gone})
     is_closed = gone.get("") == "yes" or (not is_in_use and any(gone))
-    flags = by_field["private"]
-    is_private = flags.pop("access", "") in ("private", "no") or any(
-        value.lower() not in ("no", "false", "0") for value in flags.values()
-    )
+    # A user may have added flags of their own to the file.
+    flags = {key for key, value in by_field["private"].items() if value.lower() not in _NO}
+    is_private = tags.get("access") in ("private", "no") or any("private" in key for key in flags)
+    is_closed |= any("hidden" in key for key in flags)
     signs = sum(weight for key, weight in _SIGNS.items() if key in tags or key in attributes)
     detail = min(len(others), 10) * 0.02 + min(len(attributes), 10) * 0.01
     return {

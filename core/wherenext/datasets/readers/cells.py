@@ -32,7 +32,7 @@ class Source:
     report: Report
     columns: Columns = field(default_factory=dict)
     is_literal: bool = False  # its cells mean just what they say, because `convert` wrote them
-    date_orders: dict[str, DateOrder | None] = field(default_factory=dict)  # by field
+    date_orders: dict[str, DateOrder] = field(default_factory=dict)  # by field
     shared_positions: set[tuple[float, float]] | None = None
 
     def needed(self) -> list[str]:
@@ -72,7 +72,11 @@ class Cells:
     def number(self, field: str, what: str = "a number") -> pl.Expr:
         # No number here reaches a thousand, so a comma can only be the decimal mark.
         texts = self.token(field)
-        numbers = texts.str.replace_many([",", "−"], [".", "-"]).cast(pl.Float64, strict=False)
+        numbers = (
+            texts.str.normalize("NFKC")
+            .str.replace_many([",", "−"], [".", "-"])
+            .cast(pl.Float64, strict=False)
+        )
         values = pl.lit(self.series(numbers))
         message = pl.format(f"{field} '{{}}' is not {what}", texts)
         self.reject(texts.is_not_null() & values.is_null(), message)

@@ -105,7 +105,8 @@ class Layout:
     def resolve(self, header: Sequence[str]) -> tuple[list[str], Columns]:
         """The kinds that the file comes closest to holding, and their fields' columns."""
         events = self.find(header, _EVENT | _MENTION)
-        if "place_id" not in events or "kind" in events:  # otherwise it is a note on the visit
+        is_note = "place_id" in events and "kind" not in events and "checkins" in self.kinds
+        if not is_note:  # `text` on a visit is no search
             events = self.find(header, {"query": "text"}) | events
         may_be = [kind for kind in _EVENTS if kind in self.kinds]
         if may_be and ("user_id" in events or _are_visits(events) or len(self.kinds) == 1):

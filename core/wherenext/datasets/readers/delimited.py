@@ -32,11 +32,12 @@ class Delimited(Grid):
         super().__init__(path)
         csv.field_size_limit(_LONGEST_CELL)
         with open_file(path, "rb") as binary:
-            first = binary.readline(1000)
+            first = binary.readline(1000).partition(b"\r")[0]
         known = next((each for form, each in _PUBLISHED.items() if re.fullmatch(form, first)), None)
         given, self._encoding, self._is_quoted = list(layout.header), layout.encoding, not known
         if known and not given:
-            given, self._encoding = known[0].split(), known[1]
+            given = known[0].split()
+            self._encoding = known[1] if layout.encoding == Layout.encoding else layout.encoding
         with open_file(path, "rt", encoding=self._encoding, newline="") as text:
             head = list(islice(text, HEADER_WITHIN_LINES)) or [""]
         splits = (

@@ -18,10 +18,12 @@ _KINDS = {
     "checkins": r"(user|place|venue)?(check(ed)?in|visit(ed)?|arriv(al|ed))s?(created)?",
     "queries": r"(user|place)?(search(ed)?|query|searchquery)(submitted|performed)?",
 }
-# A column named `type` or `event` says what happened only if it holds a word of this sort.
+# A `type` may be the place's and an `event` a concert, unless the column has a word of this sort.
+_VAGUE_NAMES = ("type", "kind", "event", "eventname")
 _HAPPENINGS = re.compile(
-    r"check(ed)?(in|out)|^visit(ed)?$|search|query|view(ed)?$|click|impression|saved?$|block(ed)?$"
-    r"|like|favou?rite|bookmark|dismiss|directions|^tap|shared?$"
+    "|".join(_KINDS.values())
+    + r"|(user|place|venue|page|item)?(check(ed)?out|impression|directions"
+    r"|(view|click|sav|block|lik|favou?rit|bookmark|dismiss|tapp?|shar|open)(e|ed)?)(place|item)?"
 )
 _OF_A_PLACE = ("place_id", "latitude", "longitude", "geometry", *PLACE_DETAILS)
 
@@ -30,12 +32,12 @@ def settle_columns(source: Source) -> None:
     """Drops the columns that turn out to say something else than their names suggest."""
     columns, layout = source.columns, source.layout
     mapped = layout.mapped(source.table.columns)
-    if "kind" in columns and "kind" not in mapped:
+    if "kind" in columns and "kind" not in mapped and plain(columns["kind"][0]) in _VAGUE_NAMES:
         frames = source.table.frames(columns["kind"])
         words = (
             w for f in frames for w in Cells(f, source).series(pl.nth(2)).drop_nulls().unique()
         )
-        if not any(_HAPPENINGS.search(plain(word)) for word in words):
+        if not any(_HAPPENINGS.fullmatch(plain(word)) for word in words):
             without = replace(layout, ignored=[*layout.ignored, *columns["kind"]])
             source.layout, source.columns = without, without.resolve(source.table.columns)[1]
             settle_columns(source)
@@ -88,7 +90,10 @@ def _kinds(cells: Cells, kinds: Sequence[str]) -> pl.Expr:
         for kind in kinds:
             if re.fullmatch(_KINDS[kind], plain(word)):
                 return kind
-        raise InvalidInput(f"kind {word!r} is unknown: this file may hold {' or '.join(kinds)}")
+        raise InvalidInput(
+            f"kind {word!r} is unknown, or not of this file: if the column says something else, "
+            f"give `wherenext convert` --ignore {cells.source.columns['kind'][0]}"
+        )
 
     words = cells.text("kind")
     stated = cells.parsed(words, parse, pl.String)

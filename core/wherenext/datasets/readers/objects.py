@@ -16,7 +16,8 @@ from wherenext.datasets.readers.table import Row, Table, open_file, text_of
 from wherenext.errors import InvalidInput
 
 _RECORD_MARK = "\x1e"  # starts each line of a GeoJSON sequence
-# GeoJSON and Overpass documents can be too large to hold, so they are parsed a row at a time.
+# Longer GeoJSON and Overpass documents are parsed a row at a time, by a parser that takes no NaN.
+MOST_HELD_CHARACTERS = 1 << 24
 _STREAMED = re.compile(r'\s*\{[^\[]*?"(features|elements)"\s*:\s*\[')
 _DEGREES = {"lat", "latitude", "lon", "lng", "long", "longitude"}
 
@@ -27,10 +28,11 @@ class Objects(Table):
         self._layout, self._streamed = layout, ""
         self._held: list[Any] | None = None
         with self._open() as text:
-            start = text.read(1 << 20)
-            if is_lines or _starts_with_lines(start):
+            start = text.read(MOST_HELD_CHARACTERS)
+            if _are_lines(start[: 1 << 20], is_lines):
                 return
-            if (match := _STREAMED.match(start)) and match[0].count("{") == match[0].count("}") + 1:
+            match = _STREAMED.match(start) if len(start) == MOST_HELD_CHARACTERS else None
+            if match and match[0].count("{") == match[0].count("}") + 1:  # so the key is outermost
                 self._streamed = match[1]
             else:
                 self._held = self._rows_of(json.loads(start + text.read()))
@@ -43,7 +45,7 @@ class Objects(Table):
         for number, item in self._items():
             if not isinstance(item, dict):
                 yield Row(number, {}, item, "it is not a JSON object")
-            elif item.get("type") == "Feature":
+            elif _is_feature(item):
                 self.has_features = True
                 yield Row(number, _feature_cells(item), item)
             else:
@@ -73,18 +75,32 @@ class Objects(Table):
         """An API's reply holds its rows under some key, beside counts and such."""
         if not isinstance(document, dict):
             return document if isinstance(document, list) else [document]
+        for key in ("features", "elements"):
+            if isinstance(rows := document.get(key), list) and not self._is_one_row(document):
+                if remark := document.get("remark"):  # Overpass's, as when it ran out of time
+                    self.notes.append(f"the file remarks: {remark}")
+                return rows
         lists = dict(_lists_of_objects(document))
-        is_one_row = not describe_missing(*self._layout.resolve(list(_cells(document))))
-        if is_one_row or not lists or document.get("type") == "Feature":
+        if not lists or self._is_one_row(document):
             return [document]
         key, *others = sorted(lists, key=lambda key: -len(lists[key]))
         self.notes += [f"the rows are those under {key!r}"]
         self.notes += (f"the {len(lists[k]):,} objects under {k!r} were left out" for k in others)
         return lists[key]
 
+    def _is_one_row(self, document: dict[str, Any]) -> bool:
+        columns = list(_cells({k: v for k, v in document.items() if not isinstance(v, list)}))
+        return _is_feature(document) or not describe_missing(*self._layout.resolve(columns))
 
-def _starts_with_lines(start: str) -> bool:
+
+def _is_feature(item: dict[str, Any]) -> bool:
+    return item.get("type") == "Feature" or ("properties" in item and "geometry" in item)
+
+
+def _are_lines(start: str, is_named_so: bool) -> bool:
     """Yelp, for one, names its files of lines `.json`."""
+    if is_named_so:
+        return not start.lstrip().startswith("[")
     lines = list(islice(filter(None, map(str.strip, start.split("\n"))), 2))
     return start.startswith(_RECORD_MARK) or (
         len(lines) == 2 and isinstance(_parsed(lines[0]), dict)

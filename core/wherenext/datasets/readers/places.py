@@ -109,14 +109,16 @@ def as_places(cells: Cells, fields: dict[str, pl.Expr]) -> pl.DataFrame:
     return places
 
 
-def require_position(places: pl.DataFrame) -> pl.DataFrame:
-    """Publish would take the row, but in a file it is a place that no one would ever be shown."""
+def require_place(places: pl.DataFrame) -> pl.DataFrame:
+    """Rejects rows that Publish would take, but that in a file are surely mistakes."""
     flags = pl.any_horizontal(pl.col("private", "hidden").is_not_null())
     details = pl.any_horizontal(pl.col("name", "category").is_not_null())
     is_update = pl.col("merged_into").is_not_null() | (flags & ~details)
     reason = pl.lit("latitude and longitude are required, unless the row sets only flags")
     problem = pl.when(pl.col("latitude").is_null() & ~is_update).then(reason)
-    return places.with_columns(pl.coalesce(PROBLEM, problem))
+    is_total = pl.col("place_id").str.contains("^(Grand )?(Total|TOTAL)$") & ~details
+    total = pl.when(is_total).then(pl.lit("it is a row of totals"))
+    return places.with_columns(pl.coalesce(PROBLEM, total, problem))
 
 
 def single_attributes(cells: Cells) -> dict[str, pl.Expr]:

@@ -43,13 +43,12 @@ def _texts(cells: Cells, field: str) -> pl.Expr:
     return pl.when(is_apart).then(day + " " + texts).otherwise(texts)
 
 
-def _order_of_file(source: Source, field: str) -> DateOrder | None:
+def _order_of_file(source: Source, field: str) -> DateOrder:
     found = []
     for frame in source.table.frames(source.needed()):
         texts = _texts(Cells(frame, source), field)
         dates = frame.select(texts.str.extract(LOOSE_DATE, 0).alias("date"), LINE, cell=texts)
         found.append(dates.drop_nulls().unique("date", keep="first", maintain_order=True))
     order = date_order(pl.concat(found).iter_rows(), field)
-    if order:
-        source.report.remarks.append(f"the dates of {field} were read in the order {order}")
+    source.report.remarks.append(f"the dates of {field} were read in the order {order}")
     return order

@@ -98,7 +98,7 @@ def _parse_spelled_time(text: str, order: DateOrder | None) -> datetime | None:
     return first if first == second else None
 
 
-def date_order(dates: Iterable[tuple[str, int, str]], field: str) -> DateOrder | None:
+def date_order(dates: Iterable[tuple[str, int, str]], field: str) -> DateOrder:
     """The order that fits a column's loose dates, each given with a line and a cell that has it."""
     possible, settled_by, unsettled = set(get_args(DateOrder)), "", []
     for text, line, cell in dates:
@@ -114,7 +114,7 @@ def date_order(dates: Iterable[tuple[str, int, str]], field: str) -> DateOrder |
             raise InvalidInput(
                 f"{where} could be more than one date, and no row settles which: {ASK_FOR_ORDER}"
             )
-    order: DateOrder | None = min(possible) if len(possible) == 1 else None
+    order: DateOrder = min(possible)  # any others agree with it on every date
     return order
 
 
