@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from json import JSONDecodeError
 from pathlib import Path
 
 from polars.exceptions import PolarsError
@@ -54,5 +55,7 @@ def naming_errors(name: str, layout: Layout) -> Iterator[None]:
             f"{name} is not {layout.encoding.removesuffix('-sig').upper()} text: save it as UTF-8, "
             "or use `wherenext convert --encoding`"
         ) from None
+    except JSONDecodeError as error:
+        raise InvalidInput(f"{name} is not JSON: {error}") from None
     except (InvalidInput, *_UNREADABLE) as error:
         raise InvalidInput(f"{name}: {error}") from None
