@@ -115,6 +115,30 @@ async def test_searching_by_keyboard_records_the_query_and_shows_the_way(page, s
     assert window.queries[-1].text == chosen and not page.errors
 
 
+async def test_it_shows_a_places_details_and_whether_it_is_open(page, empty):
+    details = {"brand": "Ninth Ladle", "address": "7 Dyer Row", "opening_hours": "24/7"}
+    await empty.publish(
+        places=[
+            place("diner", name="Diner", category="Restaurant", private=False, **details),
+            place("shut", name="Shut", opening_hours="Mo-Su off", private=False),
+            place("bare", name="Bare", private=False),
+        ],
+        check_ins=[check_in("ada", each, n) for n, each in enumerate(["diner", "bare", "shut"])],
+    )
+    await opened(page, empty)
+    await page.fill("#user", "ada")
+    await page.keyboard.press("Enter")
+    diner, bare = (page.locator("#places li", has_text=name) for name in ("Diner", "Bare"))
+    await expect(diner.locator(".facts")).to_contain_text("Restaurant · Ninth Ladle")
+    await expect(diner.locator(".opening")).to_have_text("Open · 7 Dyer Row")
+    await expect(bare.locator(".opening")).to_be_empty()
+    await expect(page.locator("#places li", has_text="Shut")).to_contain_text("Closed")
+    await diner.locator(".about").click()
+    shown = ["Restaurant · Ninth Ladle", "7 Dyer Row", "Open · 24/7"]
+    await expect(page.locator(".card > span")).to_have_text(shown)
+    assert not page.errors
+
+
 async def test_it_fits_a_phone(page, served):
     await page.set_viewport_size({"width": 360, "height": 740})
     await opened(page, served)
@@ -130,7 +154,8 @@ async def test_it_obeys_the_access_rules_and_keeps_hostile_names_as_text(page, t
     async with running_embedded(
         tmp_path, weather_provider="open-meteo", weather_url="http://127.0.0.1:9/", **WITH_SECRET
     ) as api:
-        hostile = place("x", name=HOSTILE, category=HOSTILE, private=False)
+        texts = dict.fromkeys(("name", "category", "brand", "address"), HOSTILE)
+        hostile = place("x", **texts, opening_hours=HOSTILE, private=False)
         await api.publish(
             places=[hostile, place("y", north_of(hostile.location, 1), private=False)],
             check_ins=[check_in("ada", "y"), check_in("ada", "x", 1), check_in("bob", "y")],
@@ -144,6 +169,8 @@ async def test_it_obeys_the_access_rules_and_keeps_hostile_names_as_text(page, t
         await expect(page.locator("#places strong").first).to_have_text(HOSTILE)
         await page.locator(".pin").first.click()
         await expect(page.locator(".card strong")).to_have_text(HOSTILE)
+        shown = [f"{HOSTILE} · {HOSTILE}", HOSTILE, HOSTILE]  # and neither open nor closed
+        await expect(page.locator(".card > span")).to_have_text(shown)
         await page.fill("#query", "<img")
         await page.locator("#suggestions li").first.click()
         await expect(page.locator("#notice")).to_contain_text(HOSTILE)

@@ -1,10 +1,11 @@
 // Everything that is drawn on the map. Leaflet takes a string as HTML, so it is given elements.
 
-import { byId, distance, element } from "./dom.js";
+import { byId, distance, dotted, element, opening } from "./dom.js";
 
 const TRAIL = "#d9730d";
 const FOUND = "#7c3aed";
 const CLEAR_OF_CONTROLS = { paddingTopLeft: [40, 90], paddingBottomRight: [70, 70], maxZoom: 16 };
+const BELOW_THE_SEARCH = { autoPanPaddingTopLeft: [10, 70] };
 
 // JSON leaves out a coordinate that is 0.
 const position = ({ latitude = 0, longitude = 0 }) => [latitude, longitude];
@@ -98,10 +99,12 @@ export class CityMap {
         "div",
         { className: "card" },
         element("strong", {}, nameOf(place)),
-        element("span", {}, place.category ?? ""),
+        element("span", {}, dotted(place.category, place.brand)),
+        element("span", {}, place.address ?? ""),
+        opening(place, place.openingHours),
         element("button", { className: "primary", onclick: checkIn }, "Check in here"),
       );
-    return marker.bindTooltip(element("span", {}, nameOf(place))).bindPopup(card).addTo(layer);
+    return marker.bindTooltip(element("span", {}, nameOf(place))).bindPopup(card, BELOW_THE_SEARCH).addTo(layer);
   }
 }
 

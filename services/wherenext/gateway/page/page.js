@@ -1,7 +1,7 @@
 // Ties the controls, the list and the map to one user.
 
 import * as api from "./api.js";
-import { byId, distance, element, notify } from "./dom.js";
+import { byId, distance, dotted, element, notify, opening } from "./dom.js";
 import { CityMap } from "./map.js";
 import { attachSearch } from "./search.js";
 
@@ -59,6 +59,7 @@ async function refresh(isNewUser = false) {
   });
   const { places: around } = await api.recommend({ ...asking(), limit: 100 });
   if (asked !== latest) return;
+  if (visitTime) for (const place of around) delete place.isOpen; // it is for another time than the one shown
   offerCategories(around);
   map.draw(around, trail, answer.places);
   map.show([...trail, ...answer.places], isNewUser);
@@ -67,13 +68,14 @@ async function refresh(isNewUser = false) {
 
 function list({ places, source, modelVersion, ms }) {
   const rows = places.map((place, index) => {
-    const facts = [place.category, away(place.distanceMeters)];
+    const facts = dotted(place.category, place.brand, away(place.distanceMeters), percent(place.score));
     const name = element("strong", {}, place.name || place.placeId);
     const about = element(
       "button",
       { className: "about", onclick: () => map.point(index) },
       element("span", { className: "title" }, name, movement(place, index)),
-      element("span", { className: "facts" }, [...facts.filter(Boolean), percent(place.score)].join(" · ")),
+      element("span", { className: "facts" }, facts),
+      opening(place, place.address),
       element("span", { className: "reason" }, place.reason),
     );
     const action = element("button", { className: "check-in", onclick: () => checkIn(place) }, "Check in");
