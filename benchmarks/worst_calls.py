@@ -6,6 +6,8 @@ It needs no Kafka or Valkey: each call is parsed, checked, ranked and answered i
 import gc
 import random
 import time
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -17,8 +19,9 @@ from wherenext.common import clock
 from wherenext.common.console import print_table
 from wherenext.datasets.folder import read_folder
 from wherenext.domain.text import TYPO_LENGTHS, fold
-from wherenext.domain.validation import MAX_ID_LENGTH, MAX_TEXT_LENGTH
+from wherenext.domain.validation import MAX_ENTRIES, MAX_ID_LENGTH, MAX_TEXT_LENGTH
 from wherenext.domain.window import WINDOW_SIZE, Event, Window, parse_window
+from wherenext.ranking.counting import SHORTLIST
 from wherenext.ranking.onnx import OnnxNetwork
 from wherenext.registry.model_store import ModelStore
 from wherenext.scoring.pipeline import Call
@@ -47,47 +50,74 @@ def main(data: Path, models: Path, places: int = 0):
         for number in range(20):
             name, location = f"{_long(filler)} {number}", dataset.places[0].location
             catalogue.put(Place(place_id=name, name=name, location=location, private=False), 0)
+    for number in range(SHORTLIST):
+        catalogue.put(_with_slow_hours(number, dataset.places[0].location), 0)
     suggest, recommend = (
-        _answerer(adapter(catalogue), store) for adapter in (SuggestAdapter, RecommendAdapter)
+        _answerers(adapter(catalogue), store) for adapter in (SuggestAdapter, RecommendAdapter)
     )
     visits = Window().merged(max(dataset.check_ins.values(), key=len)).encode()
     gc.freeze()  # as the scoring service does
     rows = [
-        *(_timed(f"Suggest: {name}", suggest, calls) for name, calls in _searches()),
-        *(_timed(f"Recommend: {name}", recommend, calls) for name, calls in _filters(visits)),
+        *_rows("Suggest", suggest, _searches),
+        *_rows("Recommend", recommend, partial(_filters, visits, dataset.places[0].location)),
     ]
     title = f"CPU ms of one call ({dataset.name}, {len(catalogue.rows):,} places)"
-    print_table(("Call", "Median", "Most"), rows, title)
+    print_table(("Call", "Model: median", "Most", "Fallback: median", "Most"), rows, title)
 
 
-def _answerer(adapter, store):
+def _with_slow_hours(number, location):
+    """The slowest to judge that a search found: as many rules as fit, and no two texts alike."""
+    hours = f"{number // 60}:{number % 60:02}-24:00" + ",dawn-dusk" * 4
+    hours = "Mo;" * ((MAX_TEXT_LENGTH - len(hours)) // 3) + hours
+    name = f"slow {number}"
+    return Place(
+        place_id=name,
+        name=name,
+        category="slow",
+        categories=[f"{number % 10} {each}" for each in range(MAX_ENTRIES)],
+        location=location,
+        private=False,
+        opening_hours=hours,
+    )
+
+
+def _answerers(adapter, store):
+    """The model's and the fallback's."""
     bundle = store.open(adapter.kind.task, store.deployment(adapter.kind.task).live)
-    ranker = adapter.ranker(OnnxNetwork(bundle.graphs), bundle.vocabulary)
+    rankers = adapter.ranker(OnnxNetwork(bundle.graphs), bundle.vocabulary), adapter.fallback
 
-    def answer(stored_window, sent):
+    def answer(ranker, stored_window, sent):
         request, window = adapter.request_type.FromString(sent), parse_window(stored_window)
         check_request(request)
         adapter.refresh()
         call = Call(0, b"", window, adapter.input_of(request, window, clock.now()))
         return adapter.respond([call], ranker.rank([call.input]))
 
-    answer(None, adapter.request_type(user_id="warm-up").SerializeToString())
-    return answer
+    for ranker in rankers:
+        answer(ranker, None, adapter.request_type(user_id="warm-up").SerializeToString())
+    return [partial(answer, ranker) for ranker in rankers]
 
 
-def _timed(name, answer, calls):
+def _rows(task, answerers, kinds_of_call):
+    """Each answerer gets texts and locations of its own, so that neither warms the other's."""
+    rows = defaultdict(list)
+    for seed, answer in enumerate(answerers):
+        for name, calls in kinds_of_call(random.Random(seed)):
+            rows[f"{task}: {name}"] += _timed(answer, calls)
+    return [(name, *figures) for name, figures in rows.items()]
+
+
+def _timed(answer, calls):
     ms = []
     for window, request in calls:
         request.user_id, request.limit = "ada", 100
         sent, started = request.SerializeToString(), time.thread_time()
         answer(window, sent)
         ms.append((time.thread_time() - started) * 1000)
-    return name, f"{median(ms):.1f}", f"{max(ms):.1f}"
+    return f"{median(ms):.1f}", f"{max(ms):.1f}"
 
 
-def _searches():
-    chance = random.Random(0)
-
+def _searches(chance):
     def calls(filler, prefix_of, is_anywhere=False):
         for number in range(_CALLS):
             texts = (f"{_long(filler)}{chance.randrange(10**8)}" for _ in range(WINDOW_SIZE))
@@ -113,9 +143,7 @@ def _with_a_typo(text, number):
     return typed[:-2] + "x" + typed[-1]
 
 
-def _filters(window):
-    chance = random.Random(1)
-
+def _filters(window, downtown, chance):
     def calls(**fields):
         return (
             (window, RecommendRequest(location=_anywhere(chance), **fields)) for _ in range(_CALLS)
@@ -131,6 +159,14 @@ def _filters(window):
         ),
     )
     yield "a radius that holds the Earth", calls(radius_meters=3e7)
+    yield "a category, anywhere", calls(categories=["bar"])
+    times = (clock.timestamp(chance.randrange(clock.now())) for _ in range(_CALLS))
+    slow = Window().merged(Event(n + 1, f"slow {n}") for n in range(WINDOW_SIZE)).encode()
+    asked = {"location": downtown, "categories": ["slow"]}
+    yield (
+        "the slowest hours and the most categories",
+        ((slow, RecommendRequest(visit_time=each, **asked)) for each in times),
+    )
 
 
 def _long(filler):

@@ -13,6 +13,7 @@ from wherenext.common.arrays import Array, Bools, Floats, Ints
 
 REFUSED = -1e9  # the score of a choice that is not allowed
 _ENCODED_AT_ONCE = 8192  # ONNX Runtime keeps the memory of its largest run
+LONGEST_LIST = 100
 AVERAGE_PRIOR = 0.5  # the visitors that a place of average prominence is taken to start with
 FAR_KM = 110  # from here on, every model takes places to be equally far: see travel_penalty
 
@@ -155,6 +156,17 @@ def travel_penalty(km: Any) -> Any:
     One city's data cannot teach a model this, so it is a fixed rule that starts at 50 km.
     """
     return ((km - 50) / 2).clip(0, (FAR_KM - 50) // 2)
+
+
+def spare(allowed: Bools, is_unwanted: Bools, is_open_ended: Sequence[bool]) -> None:
+    """Disallows unwanted candidates (G, C) for open-ended requests that have enough others.
+
+    A model has learnt nothing of kinds that no one visits, so it would offer the plumber next door.
+    """
+    if is_unwanted.any():
+        others = allowed & ~is_unwanted
+        lines = np.array(is_open_ended) & (np.count_nonzero(others, axis=1) >= LONGEST_LIST)
+        allowed[lines] = others[lines]
 
 
 def allowed_choices(items: Items, own_rows: Ints, rows: Ints) -> Bools:

@@ -38,9 +38,9 @@ class LocalPlaces:
         catalogue = self._catalogue
 
         def choose(centre: Floats) -> Ints:
-            rows = self._district(here)
+            rows = self._district(centre)
             if not category:
-                return self.best(rows, centre, POOL_SIZE)
+                return self.best(rows, centre, POOL_SIZE).astype(np.int32)
             holds = catalogue.categories_index.holding_any([category])
             return self.best(rows[holds[catalogue.category_sets[rows]]], centre, _OF_ONE_CATEGORY)
 
@@ -76,8 +76,8 @@ class LocalPlaces:
         def choose(centre: Floats) -> Ints:
             rows = area.rows
             if len(rows) < ENOUGH_NEARBY:
-                rows = self.further(rows, self._spatial_index.everywhere().rows, here)
-            return self.best(rows, centre, _DISTRICT_SIZE)
+                rows = self.further(rows, self._spatial_index.everywhere().rows, centre)
+            return self.best(rows, centre, _DISTRICT_SIZE).astype(np.int32)
 
         if len(area.rows) in range(ENOUGH_NEARBY, _DISTRICT_SIZE):
             return area.rows

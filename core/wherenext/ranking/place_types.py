@@ -16,6 +16,7 @@ _LONGEST_TERM = 3  # in words
 
 NAMES = list(_TYPES)
 APPEAL = np.array([each["appeal"] for each in _TYPES.values()], np.float32)
+IS_UNWANTED = np.array([name in ("errand", "unwanted") for name in _TYPES])
 # (types, 24): how likely a visit is at each local hour, up to 1.
 USUAL_HOURS = np.array(
     [[max(int(n), _NEVER) / 9 for n in each["hours"] if n != " "] for each in _TYPES.values()],

@@ -19,6 +19,7 @@ from wherenext.domain.validation import (
 )
 from wherenext.domain.weather import CONDITION_CODES
 from wherenext.errors import InvalidInput
+from wherenext.ranking.base import LONGEST_LIST
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.category_sets import category_key
 from wherenext.ranking.history import History
@@ -28,7 +29,7 @@ from wherenext.ranking.suggest.request import SuggestInput
 from wherenext.v1.recommender_pb2 import RecommendRequest, SuggestRequest
 from wherenext.v1.state_pb2 import StoredWindow
 
-DEFAULT_LIMIT, MAX_LIMIT = 10, 100
+DEFAULT_LIMIT, MAX_LIMIT = 10, LONGEST_LIST
 MAX_FILTER_ENTRIES = 1000
 # In all of a filter's entries together. Categories get fewer, since each must be normalised.
 MAX_FILTER_CHARACTERS = {

@@ -70,6 +70,33 @@ def test_a_user_far_from_most_places_still_gets_a_full_pool(catalogue):
     assert (len(pool), len(starting("tokyo", pool))) == (POOL_SIZE, 20)
 
 
+@pytest.mark.parametrize("km", [0.1, 0.8, 1.5, 2.2, 19])
+def test_the_pool_is_near_wherever_the_cell_lies(km):
+    line = Catalogue()
+    for n in range(4000):
+        line.put(place(str(n), north_of(MADRID, n / 100 - 10), private=False), 0)
+    pool = chosen(line, at=north_of(MADRID, km))
+    assert max(abs(int(n) / 100 - 10 - km) for n in pool) < POOL_SIZE / 200 + 2
+
+
+def test_prominence_brings_a_place_into_the_pool_until_others_have_visits(catalogue):
+    for name, prominence in (("famous", 1), ("obscure", 0.2)):
+        catalogue.put(place(name, SUBURB, private=False, prominence=prominence), 0)
+    assert "famous" not in chosen(catalogue)
+    catalogue.count_visitors(*np.zeros((2, 0), int))
+    for location in (MADRID, None):
+        assert chosen(catalogue, at=location) & {"famous", "obscure"} == {"famous"}
+
+
+def test_a_model_gets_unvisited_plumbers_only_when_asked_or_short_of_places(catalogue):
+    catalogue.put(place("unvisited", SUBURB, private=False, category="Plumber"), 0)
+    catalogue.put(place("visited", SUBURB, private=False, category="Plumber"), 1)
+    whole, plumbers = RecommendCandidates(catalogue), {"unvisited", "visited"}
+    assert chosen(catalogue, candidates=whole) & plumbers == {"visited"}
+    assert chosen(catalogue, categories=["plumber"]) == plumbers
+    assert chosen(catalogue, at=SUBURB, radius_meters=500) >= plumbers
+
+
 def test_a_cached_pool_follows_places_that_are_hidden_or_appear(catalogue):
     candidates = RecommendCandidates(catalogue, score_all_up_to=0)
     assert "downtown-0" in chosen(catalogue, candidates=candidates)

@@ -162,6 +162,8 @@ def metropolis():
         town.add(f"p{n}", "restaurant", chance.uniform(-2, 2), near=east, categories=[cuisine])
     for n in range(2000):
         town.add(f"chain {n}", "restaurant", n / 10, near=TOKYO, brand="Chain", prominence=0.9)
+    for n in range(400):
+        town.add(f"Pho {n}" if n % 2 else f"d{n}", "restaurant" if n % 2 else "Pharmacy", km=3)
     town.add("landmark", "restaurant", km=0.8, prominence=1)
     return town
 
@@ -172,7 +174,7 @@ def test_a_large_catalogue_gives_what_is_near_wherever_the_user_stands(metropoli
     entries = metropolis.recommend(location=here, exclude_place_ids=["landmark"]).places
     assert len(entries) == 10 and max(entry.distance_meters for entry in entries) < 200
     nearest = ids(metropolis.recommend(location=here, radius_meters=250, limit=100))
-    assert set(metropolis.search("p", location=here)) <= set(nearest)
+    assert set(metropolis.search("p", location=here)) <= {*nearest, "Pharmacy"}
 
 
 def test_a_large_catalogue_gives_the_prominent_and_full_lists_anywhere(metropolis):
@@ -183,6 +185,10 @@ def test_a_large_catalogue_gives_the_prominent_and_full_lists_anywhere(metropoli
     at_sea = Location(latitude=-40, longitude=-20)
     assert len(metropolis.recommend(location=at_sea, limit=100).places) == 100
     assert len(metropolis.search(location=at_sea, limit=100)) == 100
+
+
+def test_a_typed_category_leads_though_its_places_do_not(metropolis):
+    assert metropolis.search("ph")[0] == "Pharmacy" and "Pharmacy" not in metropolis.search()
 
 
 def test_three_ramen_shops_bring_the_users_own_and_then_more_ramen(metropolis):

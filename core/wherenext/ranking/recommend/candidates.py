@@ -6,10 +6,11 @@ import numpy as np
 
 from wherenext.common import geo
 from wherenext.common.arrays import Bools, Floats, Ints
-from wherenext.ranking.base import FAR_KM, allowed_choices, best_rows, pad_rows, union
+from wherenext.ranking.base import FAR_KM, allowed_choices, best_rows, pad_rows, spare, union
 from wherenext.ranking.candidate_cache import CandidateCache
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.local_places import ENOUGH_NEARBY
+from wherenext.ranking.place_types import IS_UNWANTED
 from wherenext.ranking.recommend.request import Filters, RecommendInput
 from wherenext.ranking.spatial_index import SMALL_CATALOGUE, Area, SpatialIndex
 
@@ -37,6 +38,10 @@ class RecommendCandidates:
                 [self._candidates_for(*pair) for pair in zip(requests, here, strict=True)]
             )
         allowed = allowed_places(catalogue, requests, own_rows, rows)
+        is_unwanted = IS_UNWANTED.take(catalogue.types.take(rows))
+        is_unwanted &= catalogue.visitor_count.take(rows) == 0
+        is_open_ended = [not q.filters or q.filters.category_sets is None for q in requests]
+        spare(allowed[:, own:], is_unwanted, is_open_ended)
         if self.spatial_index.is_small and all(request.filters for request in requests):
             lines = [np.flatnonzero(line) for line in allowed[:, own:]]
             if max(map(len, lines)) < len(catalogue) // 3:  # then it pays to score only them
@@ -112,4 +117,4 @@ def passing_rows(
 
 
 def _passing(catalogue: Catalogue, area: Area, filters: Filters) -> Ints:
-    return area.rows[filters.passes(catalogue, area.rows)]
+    return area.rows[filters.passing(catalogue, area.rows)]

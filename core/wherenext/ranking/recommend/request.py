@@ -45,9 +45,15 @@ class Filters:
         return bool(self.radius_meters) or self.category_sets is not None
 
     def passes(self, catalogue: Catalogue, rows: Ints) -> Bools:
-        # The cheapest test first, and each later one only on what is left.
-        left = np.arange(len(rows))
-        if self.category_sets is not None:
+        passing = np.zeros(len(rows), bool)
+        passing[self.passing(catalogue, rows)] = True
+        return passing
+
+    def passing(self, catalogue: Catalogue, rows: Ints) -> Ints:
+        """Indices of `rows`. The cheapest test is first, and each later one sees what is left."""
+        if self.category_sets is None:
+            left = np.arange(len(rows))
+        else:
             left = self.category_sets.take(catalogue.category_sets.take(rows)).nonzero()[0]
         if self.radius_meters:
             km = geo.chord_km(catalogue.points.take(rows[left], axis=0), np.array(self.centre))
@@ -55,9 +61,7 @@ class Filters:
         if self.excluded is not None:
             found = self.excluded[:-1].searchsorted(rows[left])
             left = left[self.excluded[found] != rows[left]]
-        passing = np.zeros(len(rows), bool)
-        passing[left] = True
-        return passing
+        return left
 
 
 @dataclass(slots=True)

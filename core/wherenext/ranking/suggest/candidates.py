@@ -3,13 +3,12 @@
 import numpy as np
 
 from wherenext.common.arrays import Floats, Ints
-from wherenext.ranking.base import AVERAGE_PRIOR, nearby_popularity
+from wherenext.ranking.base import AVERAGE_PRIOR, LONGEST_LIST, nearby_popularity
 from wherenext.ranking.candidate_cache import CandidateCache
 from wherenext.ranking.suggest.catalogue import PhraseCatalogue
 from wherenext.ranking.suggest.inputs import KIND_PENALTY
 
 POOL_SIZE = 512
-_ENOUGH_NEARBY = 100  # the longest list
 _TYPICAL_KM = 2.0  # for a phrase that names no place
 
 
@@ -33,7 +32,7 @@ class SuggestCandidates:
 
         def narrowed(_: Floats) -> tuple[Ints, Ints]:
             kept = phrases.are_nearby(rows, here)
-            is_enough = (kinds[kept] == kinds.min()).sum() >= _ENOUGH_NEARBY
+            is_enough = (kinds[kept] == kinds.min()).sum() >= LONGEST_LIST
             return (rows[kept], kinds[kept]) if is_enough else (rows, kinds)
 
         def best_nearby(centre: Floats) -> tuple[Ints, Ints]:

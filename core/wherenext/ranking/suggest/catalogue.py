@@ -31,6 +31,9 @@ class _Listing(NamedTuple):
     labels: tuple[Label, ...] = ()
 
 
+_UNLISTED = _Listing()
+
+
 class PhraseCatalogue(Items):
     """Public: public places' names, categories and brands, and what enough users searched for.
 
@@ -40,6 +43,7 @@ class PhraseCatalogue(Items):
 
     _columns = (*Items._columns, "searcher_count", "visitor_count", "categories", "tokens")
     _columns += ("names_a_place", "place_counts", "best_places", "types", "category_sets")
+    _columns += ("category_sizes",)
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__()
@@ -51,6 +55,7 @@ class PhraseCatalogue(Items):
         self.tokens = np.zeros((1, TOKENS), np.int16)
         self.names_a_place = np.zeros(1, bool)  # it is the name of a public place
         self.place_counts = np.zeros(1, np.int32)  # of public places of that name
+        self.category_sizes = np.zeros(1, np.float32)  # likewise of that category
         self.best_places = np.zeros(1, np.int32)  # the most popular of them, or 0
         # As in the catalogue: those of the category that it is, or else of its best place.
         self.types = np.zeros(1, np.int32)
@@ -98,7 +103,7 @@ class PhraseCatalogue(Items):
             return
         affected: set[int] = set()
         for place in catalogue.changed_since(self._catalogue_revision).tolist():
-            before, after = self._listings.get(place, _Listing()), self._listing(place)
+            before, after = self._listings.get(place, _UNLISTED), self._listing(place)
             self._listings[place] = after
             for places, old, new in (
                 (self._named, before.name, after.name),
@@ -172,7 +177,7 @@ class PhraseCatalogue(Items):
         return int(places[(self.catalogue.points[places] @ point).argmax()])
 
     def labels_of(self, place: int) -> tuple[Label, ...]:
-        return self._listings.get(place, _Listing()).labels
+        return self._listings.get(place, _UNLISTED).labels
 
     def public_spelling(self, row: int) -> str | None:
         """Of a label, or one that enough users typed. None if it has only its folded form."""
@@ -193,7 +198,7 @@ class PhraseCatalogue(Items):
         if self.catalogue.public[row]:
             name, category = self.row(place.name), self.row(place.category)
             return _Listing(name, category, labels=self._labels.of(place))
-        return _Listing(hidden_name=self.row(place.name)) if place.hidden else _Listing()
+        return _Listing(hidden_name=self.row(place.name)) if place.hidden else _UNLISTED
 
     def _recompute(self, row: int) -> None:
         """Works out a phrase's counts, category and visibility again."""
@@ -204,9 +209,10 @@ class PhraseCatalogue(Items):
         self.searcher_count[row] = self.searched.get(self.keys[row], 0)
         self.visitor_count[row], self.place_counts[row] = visitors.sum(), len(named)
         self.names_a_place[row] = bool(named)
-        self.categories[row] = self._listings.get(best, _Listing()).category
+        self.categories[row] = self._listings.get(best, _UNLISTED).category
         self.types[row] = label.place_type if label else catalogue.types[best]
         self.category_sets[row] = catalogue.category_sets[best]
+        self.category_sizes[row] = self._labels.category_size(row) if label else 0
         if label and not label.is_brand:
             self.categories[row] = row
             self.category_sets[row] = catalogue.categories_index.set_of([label.text])
@@ -224,7 +230,7 @@ class PhraseCatalogue(Items):
 
     def _index_of(self, area: Area) -> NearestPlaceIndex:
         if area not in self._indexes:
-            listed = (self._listings.get(place, _Listing()).name for place in area.rows.tolist())
+            listed = (self._listings.get(place, _UNLISTED).name for place in area.rows.tolist())
             names = np.fromiter(listed, np.int64, len(area.rows))
             self._indexes[area] = NearestPlaceIndex(
                 area.rows[names > 0], names[names > 0], self.catalogue.points

@@ -57,7 +57,7 @@ class SuggestFallback:
         chains = phrases.catalogue.chains[phrases.best_places[best]]
         final += counting.variety(chains, is_varied & (chains > 0), _SAME_CHAIN)
         final += counting.variety(types, is_varied & (types > 0), _SAME_TYPE)
-        final += counting.variety(0 * types, is_varied & is_label, _ANOTHER_LABEL)
+        final += counting.variety(0 * types, (columns >= own) & is_label, _ANOTHER_LABEL)
         limit = max(request.limit for request in requests)
         return counting.ranking(context, rows, scores, columns, final, limit)
 

@@ -39,6 +39,10 @@ class Labels:
         places = self._places.get(row)
         return min(places, key=lambda it: (it.is_brand, -places[it], it)) if places else None
 
+    def category_size(self, row: int) -> int:
+        """How many public places have it as a category."""
+        return sum(count for it, count in self._places.get(row, {}).items() if not it.is_brand)
+
     def _labels(self, brand: str, *categories: str) -> tuple[Label, ...]:
         place_type = type_of(categories)
         labels = [Label(self._row_of(brand), True, brand, place_type)]

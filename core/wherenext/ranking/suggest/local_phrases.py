@@ -1,19 +1,19 @@
 """The fallback's candidates, and what each is worth at a point whoever asks and whenever."""
 
-from collections import defaultdict
-
 import numpy as np
 
 from wherenext.common.arrays import Floats, Ints
 from wherenext.ranking.candidate_cache import CandidateCache
 from wherenext.ranking.catalogue import POPULARITY_POWER
 from wherenext.ranking.local_places import KM_FROM_NOWHERE, SMALL_CELL_KM, LocalPlaces, nearness
+from wherenext.ranking.place_types import APPEAL
 from wherenext.ranking.suggest.candidates import SuggestCandidates
 from wherenext.ranking.suggest.catalogue import PhraseCatalogue
 
 _DISTRICT_SIZE, _POOL_SIZE = 2048, 320
 _APPEAL_ONCE_TYPED = 0.3  # a power: whoever types "plu" may well want a plumber
-_NOT_AROUND = 1e-5  # the weight of a label that no place of the pool has
+_TYPED_CATEGORY = 0.1  # what one with a single appealing place gets anywhere, once it is typed
+_NOT_AROUND = 1e-5  # the weight of a label that none of the best places around has
 _CROWD_POWER = 0.25  # how a label's weight grows with the number of its places
 
 
@@ -38,7 +38,7 @@ class LocalPhrases(SuggestCandidates):
             return matching(prefix, with_typos, here)
 
         def choose(centre: Floats) -> tuple[Ints, Ints]:
-            return self._best(*matching(prefix, with_typos, here), prefix, centre, _POOL_SIZE)
+            return self._best(*matching(prefix, with_typos, centre), prefix, centre, _POOL_SIZE)
 
         area = self.phrases.spatial_index.around(here)
         return self._small_pools.get((prefix, with_typos), here, area, choose)
@@ -52,21 +52,24 @@ class LocalPhrases(SuggestCandidates):
         popularity = (people + catalogue.prior.take(places)).astype(np.float32) ** POPULARITY_POWER
         weights: Floats = popularity * nearness(np.where(km < 0, KM_FROM_NOWHERE, km))
         weights *= appeal**_APPEAL_ONCE_TYPED if prefix else appeal
+        if prefix:  # "ph" should give "pharmacy", though none is among the best places around
+            typical = APPEAL.take(phrases.types.take(rows)) * phrases.category_sizes.take(rows)
+            weights += _TYPED_CATEGORY * np.sqrt(typical)
         area = phrases.spatial_index.around(here)
-        labels, theirs = self._labels.get(None, here, area, lambda at: self._labels_at(at, here))
+        labels, theirs = self._labels.get(None, here, area, self._labels_at)
         found = labels[:-1].searchsorted(rows)
         weights += theirs[found] * (labels[found] == rows)
         weights[(km < 0) & (weights < _NOT_AROUND)] = _NOT_AROUND
         return weights
 
-    def _labels_at(self, centre: Floats, here: Floats) -> tuple[Ints, Floats]:
+    def _labels_at(self, centre: Floats) -> tuple[Ints, Floats]:
         """Rows, ascending. A label weighs as its best place does, and more if it has many."""
-        places = self._places.around(here)
-        weights = self._places.weights(places, centre)
-        by_label: dict[int, list[float]] = defaultdict(list, {0: [0]})
-        for place, weight in zip(places.tolist(), weights.tolist(), strict=True):
-            for label in self.phrases.labels_of(place):
-                by_label[label.row].append(weight)
-        rows = sorted(by_label)
-        best, total = np.array([(max(by_label[row]), sum(by_label[row])) for row in rows], "f4").T
-        return np.array(rows, np.int32), best ** (1 - _CROWD_POWER) * total**_CROWD_POWER
+        places = self._places.best(self._places.around(centre), centre, _POOL_SIZE)
+        labels = list(map(self.phrases.labels_of, places.tolist()))
+        rows, which = np.unique(
+            [0, *(it.row for some in labels for it in some)], return_inverse=True
+        )
+        weights = np.append(0, self._places.weights(places, centre).repeat(list(map(len, labels))))
+        np.maximum.at(best := np.zeros(len(rows)), which, weights)
+        crowded = best ** (1 - _CROWD_POWER) * np.bincount(which, weights) ** _CROWD_POWER
+        return rows.astype(np.int32), crowded.astype(np.float32)

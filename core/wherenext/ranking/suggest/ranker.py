@@ -5,7 +5,8 @@ from functools import partial
 from typing import Any
 
 from wherenext.common.arrays import Array, Bools, Floats, Ints
-from wherenext.ranking.base import Network, Ranking, Vectors, rank
+from wherenext.ranking.base import Network, Ranking, Vectors, rank, spare
+from wherenext.ranking.place_types import IS_UNWANTED
 from wherenext.ranking.suggest.candidates import SuggestCandidates
 from wherenext.ranking.suggest.catalogue import PhraseCatalogue
 from wherenext.ranking.suggest.inputs import (
@@ -38,6 +39,10 @@ class SuggestRanker:
         phrases.follow_catalogue()
         context = build_suggest_context(requests, phrases)
         candidates, penalty, allowed = matches(self._candidates, requests, context)
+        people = phrases.searcher_count.take(candidates) + phrases.visitor_count.take(candidates)
+        is_unwanted = IS_UNWANTED.take(phrases.types.take(candidates)) & (people == 0)
+        own = context.own_row.shape[1]
+        spare(allowed[:, own:], is_unwanted, [not request.prefix for request in requests])
         km, destination_km = choice_distances(phrases, context, candidates)
         own_rows = catalogue_rows(context.own_row)
         is_private = own_rows != context.own_row
