@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,7 @@ class Catalogue(Items):
         super().__init__()
         self.places = [Place()]
         self.categories_index = CategorySets()
+        self._classified = lru_cache(maxsize=16_384)(self._classify)
         self.opening = OpeningTable()
         self.weather = WeatherTable()
         self.time_zones = Zones()
@@ -117,6 +119,10 @@ class Catalogue(Items):
         by_zone = offsets + (times[:, None] // clock.MINUTE).astype(np.int32)
         return by_zone.take(zones + np.arange(0, by_zone.size, by_zone.shape[1])[:, None])
 
+    def _classify(self, *categories: str) -> tuple[int, int, int]:
+        index = self.categories_index
+        return index.number(categories[0]), index.set_of(categories), type_of(categories)
+
     def _describe(self, row: int, place: Place) -> None:
         # A copy, since a part of a message keeps the whole message in memory.
         self.places[row] = Place.FromString(place.SerializeToString())
@@ -124,10 +130,9 @@ class Catalogue(Items):
         self.min_visitors[row] = min_visitors(place)
         self.shown[row] = is_visible(0, is_hidden=place.hidden, is_own=True)
 
-        index, categories = self.categories_index, [place.category, *place.categories]
-        self.categories[row] = index.number(place.category)
-        index.move_place(self.category_sets[row], category_set := index.set_of(categories))
-        self.category_sets[row], self.types[row] = category_set, (kind := type_of(categories))
+        main, category_set, kind = self._classified(place.category, *place.categories)
+        self.categories_index.move_place(int(self.category_sets[row]), category_set)
+        self.categories[row], self.category_sets[row], self.types[row] = main, category_set, kind
         self.appeal[row] = APPEAL[kind] * (1 if place.name else _IF_NAMELESS)
         self.chains[row] = zlib.crc32(fold(place.brand or _BRANCH.sub("", place.name)).encode())
         self.prominence[row] = prominence = (
