@@ -29,7 +29,7 @@ def made_public(
     is_unsorted = ~is_dwelling & pl.col("category").is_null()
     for what, where in {
         "places made public": ~is_dwelling,
-        "of those, with no category that could mark a home": is_unsorted,
+        "places made public with no category, which could be homes": is_unsorted,
         "dwellings and shelters, kept private": is_dwelling,
     }.items():
         if (ids := _ids(places.filter(is_open & where))).len():

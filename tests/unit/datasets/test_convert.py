@@ -92,6 +92,22 @@ def test_a_day_that_no_calendar_has_costs_at_most_its_row(convert):
     assert list(done.places) == ["b"] and "'infinity' is not a time" in done.rejected[0]["reason"]
 
 
+def test_no_type_of_column_stops_a_parquet_file(convert):
+    columns = {
+        "zoned": pa.array([0], pa.timestamp("s", "+05:30")),
+        "wide": pa.array([7], pa.decimal256(60, 1)),
+        "json": pa.array(['{"a": 1}'], pa.json_()),
+        "bytes": [[b"a", b"\xff"]],
+        "days": pa.array([[2**31 - 1]], pa.list_(pa.date32())),
+    }
+    place = convert("--keep=*", a_parquet=as_parquet(id=[1], lat=[1], lon=[2], **columns)).places[
+        "1"
+    ]
+    assert set(place.attributes) == set(columns)
+    assert (place.attributes["wide"], place.attributes["json"]) == ("7.0", '{"a": 1}')
+    assert place.attributes["zoned"].startswith("1970-01-01 00:00:00")
+
+
 def test_bad_rows_are_counted_and_written_out_with_line_and_reason(convert):
     rows = ["user,place,time", "007,café,1333454400", "a,=1+1,noon", "", "a,b,c,d"]
     rows += "a,b,2012-04-03 12:00", "NULL,b,1333454400"

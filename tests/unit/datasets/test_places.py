@@ -83,7 +83,13 @@ def test_spellings_of_one_list_agree(text):
 
 @pytest.mark.parametrize(
     "text",
-    ['{"a": 1, "b": "yes"}', "{'a': 1, 'b': 'yes', 'c': None}", '"a"=>"1", "b"=>"yes"', "a=1; b"],
+    [
+        '{"a": 1, "b": "yes"}',
+        "{'a': 1, 'b': 'yes', 'c': None}",
+        '"a"=>"1", "b"=>"yes"',
+        "a=1; b",
+        '[{"key": "a", "value": 1}, {"key": "b", "value": "yes"}]',
+    ],
 )
 def test_spellings_of_one_map_agree(text):
     assert parse_map(text) == {"a": "1", "b": "yes"}
@@ -135,6 +141,7 @@ def test_a_night_runs_into_a_day_that_has_other_hours():
         {"a_csv": f"the_geom,id\n{POINT.wkt},p\n"},
         {"a_csv": f"geom,id\nSRID=4326;{POINT.wkt},p\n"},
         {"a_csv": f"geom,id\n{POSTGIS},p"},
+        {"a_jsonl": {"id": "p", "wkt": f"GEOMETRYCOLLECTION (POINT EMPTY, {POINT})", "tags": [{}]}},
         {"a_parquet": as_parquet(id=["p"], geometry=[POINT.wkb])},
         {"a_jsonl": {"id": "p", "location": POINT.__geo_interface__}},
         {"a_geojson": feature({"id": "p", "lat": 1, "lon": 2}, (10.74, 59.91, 30), id=0)},

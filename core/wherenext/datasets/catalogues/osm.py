@@ -14,6 +14,7 @@ from wherenext.datasets.readers.json_cells import dumps
 from wherenext.datasets.readers.lists import parse_map
 from wherenext.datasets.readers.places import SCHEMA
 from wherenext.datasets.readers.table import Row, batched, frame_of_rows
+from wherenext.errors import InvalidInput
 
 NAME = "OpenStreetMap"
 POSITION = {
@@ -109,7 +110,8 @@ def _tags(cells: Mapping[str, str]) -> dict[str, str]:
     tags = {key.removeprefix("tags."): value for key, value in cells.items() if value}
     for column in _PACKED_TAGS:
         if column in tags:
-            tags |= parse_map(tags[column])
+            with suppress(InvalidInput):  # a user's own `tags` may hold anything
+                tags |= parse_map(tags[column])
     return tags
 
 

@@ -46,7 +46,11 @@ def read(cells: Cells) -> dict[str, pl.Expr]:
         key: pl.lit(cells.series(read_list(cells, column(each)).list.first()))
         for key, each in _CONTACTS.items()
     }
-    addresses = column("addresses").str.json_decode(pl.List(pl.Struct(_ADDRESS)))
+    is_list = column("addresses").str.contains(r'^\[(\{"|\{\}|null)')
+    cells.reject(~is_list, "addresses is not a list of objects")
+    addresses = (
+        pl.when(is_list).then(column("addresses")).str.json_decode(pl.List(pl.Struct(_ADDRESS)))
+    )
     address = pl.lit(cells.series(addresses.list.first()))
     street, city, region, postcode = (address.struct.field(n).replace("", None) for n in _ADDRESS)
     confidence, status = (

@@ -75,7 +75,7 @@ def _point_on(shape: Any) -> Any:
     is_split = 180 < east - west <= 360  # by the 180th meridian
     if is_split:
         shape = shapely.transform(shape, lambda xy: np.c_[xy[:, 0] % 360, xy[:, 1]])
-    part = max(shapely.get_parts(shape), key=lambda each: (each.area, each.length))
+    part = max(shapely.get_parts(shape), key=lambda p: (p.area, p.length, not p.is_empty))
     point = part.centroid
     if not (part.is_valid and part.contains(point)):
         is_line = part.geom_type == "LineString"

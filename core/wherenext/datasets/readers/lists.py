@@ -29,6 +29,8 @@ def parse_list(text: str) -> list[str]:
 def parse_map(text: str) -> dict[str, str]:
     """JSON, Python's, hstore, or parts such as `wifi=yes`. A bare word's value is "yes"."""
     value = _literal(text)
+    if isinstance(value, list) and all(isinstance(e, dict) and "key" in e for e in value):
+        value = {str(entry["key"]): entry.get("value") for entry in value}  # as BigQuery has it
     if isinstance(value, dict):
         return {str(key): _text(each) for key, each in value.items() if each is not None}
     if pairs := _HSTORE_PAIR.findall(text):

@@ -1,11 +1,12 @@
 """Reads Parquet and GeoParquet."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
 
 import polars as pl
-from pyarrow import parquet
+import pyarrow as pa
+from pyarrow import compute, parquet
 
 from wherenext.datasets.readers.json_cells import as_json
 from wherenext.datasets.readers.table import (
@@ -24,7 +25,7 @@ class Parquet(Table):
     def _paths(self) -> dict[str, list[str]]:
         """The way down to each column, by its dotted name."""
         with open_file(self.path, "rb") as file:
-            schema = pl.DataFrame(parquet.read_schema(file).empty_table()).schema
+            schema = parquet.read_schema(file)
         return {".".join(path).strip(): path for path in _leaves(schema)}
 
     @property
@@ -43,26 +44,25 @@ class Parquet(Table):
             outermost = list({path[0]: None for path in paths.values()})
             source = parquet.ParquetFile(file, pre_buffer=False, buffer_size=1 << 20)
             for batch in source.iter_batches(BATCH_ROWS, columns=outermost, use_threads=False):
-                frame, size = pl.DataFrame(batch), batch.num_rows
-                cells = {column: _as_text(_at(frame, path)) for column, path in paths.items()}
+                size, rows = batch.num_rows, batch.to_struct_array()
+                cells = {c: _as_text(compute.struct_field(rows, path)) for c, path in paths.items()}
                 yield frame_of(cells, range(line, line + size), [None] * size)
                 line += size
 
 
-def _leaves(fields: Any) -> Iterator[list[str]]:
-    for name, dtype in fields.items():
-        inner = _leaves(dtype.to_schema()) if isinstance(dtype, pl.Struct) else [[]]
-        yield from ([name, *path] for path in inner)
+def _leaves(fields: Iterable[pa.Field]) -> Iterator[list[str]]:
+    for field in fields:
+        inner = _leaves(field.type) if pa.types.is_struct(field.type) else [[]]
+        yield from ([field.name, *path] for path in inner)
 
 
-def _at(frame: pl.DataFrame, path: list[str]) -> pl.Series:
-    values = frame[path[0]]
-    for name in path[1:]:
-        values = values.struct.unnest()[name]
-    return values
-
-
-def _as_text(values: pl.Series) -> pl.Series:
+def _as_text(array: pa.Array) -> pl.Series:
+    array = array.storage if isinstance(array, pa.ExtensionArray) else array
+    array = array.cast(_for_polars(array.type))
+    if pa.types.is_nested(array.type) and "binary" in str(array.type):  # polars has no JSON for it
+        encode = json.JSONEncoder(default=lambda value: value.decode(errors="replace")).encode
+        return pl.Series([encode(each) if each else None for each in array.to_pylist()])
+    values = pl.Series(array)
     dtype = values.dtype
     if dtype == pl.Binary:
         return _binary_as_text(values)
@@ -71,8 +71,8 @@ def _as_text(values: pl.Series) -> pl.Series:
         is_endless = values.dt.epoch("d").abs() > 2_000_000
         texts = values.set(is_endless, None).cast(pl.String)
         return texts.set(is_endless, "infinity")
-    if dtype.is_nested() or dtype == pl.Duration:
-        return pl.select(as_json(pl.lit(values.cast(_printable(dtype), strict=False)))).to_series()
+    if dtype.is_nested():
+        return pl.select(as_json(pl.lit(values))).to_series()
     if dtype.is_float():  # a column of ids with a gap in it turns into floats
         return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     return values.cast(pl.String)
@@ -89,12 +89,15 @@ def _binary_as_text(values: pl.Series) -> pl.Series:
     return values.bin.encode("hex")
 
 
-def _printable(dtype: Any) -> Any:
-    """The type with text in place of bytes, which have no form in JSON."""
-    if isinstance(dtype, pl.List | pl.Array):
-        return pl.List(_printable(dtype.inner))
-    if isinstance(dtype, pl.Struct):
-        return pl.Struct({name: _printable(each) for name, each in dtype.to_schema().items()})
-    if isinstance(dtype, pl.Map):
-        return pl.Map(_printable(dtype.key), _printable(dtype.value))
-    return pl.String if dtype == pl.Binary else dtype
+def _for_polars(kind: pa.DataType, is_inner: bool = False) -> pa.DataType:
+    """In place of the types that it cannot hold, or cannot always print."""
+    if pa.types.is_map(kind):
+        return pa.map_(_for_polars(kind.key_type, True), _for_polars(kind.item_type, True))
+    if pa.types.is_struct(kind):
+        return pa.struct({field.name: _for_polars(field.type, True) for field in kind})
+    if pa.types.is_nested(kind):
+        return pa.large_list(_for_polars(kind.value_type, True))
+    if pa.types.is_timestamp(kind) and not is_inner:
+        return pa.timestamp(kind.unit, kind.tz and "UTC")
+    is_odd = pa.types.is_decimal(kind) or pa.types.is_temporal(kind)
+    return pa.string() if is_odd and (is_inner or not pa.types.is_date(kind)) else kind
