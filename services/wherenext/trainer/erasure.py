@@ -106,12 +106,13 @@ async def _leave_counts(
 
 
 def _gone_names(archive: Archive, cutoffs: ErasureCutoffs) -> set[str]:
-    """The folded names that only deleted places have had."""
+    """The folded names and brands that only deleted places have had."""
     gone, kept = set[str](), set[str]()
     for _, table in archive.tables(Topic.PLACES) if cutoffs.removals.place_deletions else ():
         covered = cutoffs.covers_places(table)
-        gone.update(table.filter(covered)["name"].to_pylist())
-        kept.update(table.filter(~covered)["name"].to_pylist())
+        for column in (table["name"], table["brand"]):
+            gone.update(column.filter(covered).to_pylist())
+            kept.update(column.filter(~covered).to_pylist())
     return set(map(fold, gone)).difference(map(fold, kept if gone else ()))
 
 

@@ -129,16 +129,24 @@ async def test_a_deleted_place_is_erased_everywhere(served, city):
     shown.serve_time.FromMicroseconds(clock.now())
     async with aclosing(open_log(served.settings)) as log:
         await log.append(pack(SERVED, None, [shown], clock.now()))
-    for place_id in ("h1", gone.place_id):
+    chain = next(p.brand for p in city.places if fold(p.brand) in names("suggest", "phrases"))
+    duplicate = next(each for each in city.places if each.merged_into)
+    deleted = {gone.place_id, duplicate.merged_into}
+    deleted.update(each.place_id for each in city.places if each.brand == chain)
+    for place_id in ("h1", *deleted):
         await served.call("DeletePlace", place_id=place_id)
     await run_trainer(served, log_retention_days=1e-9)
 
     archive = Archive(served.settings.archive)
-    kept = {each.place_id for each in city.places} - {gone.place_id}
+    kept = {
+        each.place_id for each in city.places if not deleted & {each.place_id, each.merged_into}
+    }
     assert {each.place_id for each in archive.places()} == kept
     assert not list(archive.rows(Topic.SERVED))
     assert gone.place_id not in names("recommend", "places")
-    assert fold(gone.name) not in names("suggest", "phrases")
+    assert {fold(gone.name), fold(chain), fold(duplicate.name)}.isdisjoint(
+        names("suggest", "phrases")
+    )
     assert files_holding(served.settings.home, "Lovelace") == []
     assert (await served.recommend("user-1")).source == SOURCE_MODEL
 
