@@ -124,15 +124,17 @@ async def test_a_deleted_place_is_erased_everywhere(served, city):
         and each.place_id in names("recommend", "places")
         and fold(each.name) in names("suggest", "phrases")
     )
-    await served.publish(places=[place("h1", name="Ada Lovelace's home", private=True)])
-    shown = ServedList(user_hash=user_hash("u"), items=["x", gone.place_id])
-    shown.serve_time.FromMicroseconds(clock.now())
+    await served.publish(places=[place("h1", name="Ada Lovelace's home", brand="Lovelace Ltd")])
+    shown = [
+        ServedList(
+            user_hash=user_hash("u"), items=["x", item], serve_time=clock.timestamp(clock.now() - n)
+        )
+        for n, item in enumerate([gone.place_id, "lovelace ltd"])
+    ]
     async with aclosing(open_log(served.settings)) as log:
-        await log.append(pack(SERVED, None, [shown], clock.now()))
-    chain = next(p.brand for p in city.places if fold(p.brand) in names("suggest", "phrases"))
+        await log.append(pack(SERVED, None, shown, clock.now()))
     duplicate = next(each for each in city.places if each.merged_into)
     deleted = {gone.place_id, duplicate.merged_into}
-    deleted.update(each.place_id for each in city.places if each.brand == chain)
     for place_id in ("h1", *deleted):
         await served.call("DeletePlace", place_id=place_id)
     await run_trainer(served, log_retention_days=1e-9)
@@ -144,9 +146,7 @@ async def test_a_deleted_place_is_erased_everywhere(served, city):
     assert {each.place_id for each in archive.places()} == kept
     assert not list(archive.rows(Topic.SERVED))
     assert gone.place_id not in names("recommend", "places")
-    assert {fold(gone.name), fold(chain), fold(duplicate.name)}.isdisjoint(
-        names("suggest", "phrases")
-    )
+    assert {fold(gone.name), fold(duplicate.name)}.isdisjoint(names("suggest", "phrases"))
     assert files_holding(served.settings.home, "Lovelace") == []
     assert (await served.recommend("user-1")).source == SOURCE_MODEL
 
