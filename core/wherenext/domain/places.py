@@ -19,6 +19,7 @@ from wherenext.domain.place_fields import (
     copy_field,
     given_fields,
 )
+from wherenext.domain.visibility import is_lived_in
 from wherenext.v1.resources_pb2 import Location, Place
 from wherenext.v1.state_pb2 import StoredPlace
 
@@ -54,6 +55,10 @@ def current(stored: StoredPlace) -> Place:
         is_flagged = field.type is bool and getattr(place, field.name)
         if streak.first_micros > time and not is_flagged:
             copy_field(field, stored.undated_place, place)
+    # A file that makes a place public without knowing that it is a home has not judged it.
+    is_files_word = not (place.private or stored.place.HasField("private"))
+    if is_files_word and is_lived_in(place) and not is_lived_in(stored.undated_place):
+        place.ClearField("private")
     return place
 
 

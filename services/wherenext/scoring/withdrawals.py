@@ -70,7 +70,7 @@ class Withdrawals:
             before, after = self._catalogue.places[row], Place()
             after.CopyFrom(before)
             after.hidden |= update.hidden
-            if update.private or (is_lived_in(update) and not before.HasField("private")):
+            if update.private or (is_lived_in(update) and not update.HasField("private")):
                 after.private = True
             if withholds_more(after, before):
                 self._sync.put_for_now(row, after)

@@ -211,3 +211,13 @@ async def test_a_deleted_place_is_gone_and_its_id_starts_anew(backend):
     await backend.publish(places=[place("bar"), place("new", private=False)])
     await backend.publish(check_ins=[check_in(f"late-{n}", "bar") for n in range(ENOUGH)])
     assert await seen_by(backend, "visitor-0") == {"cafe", "new"}
+
+
+@pytest.mark.parametrize("file_first", [False, True])
+async def test_a_file_does_not_publish_what_only_publish_has_called_a_home(backend, file_first):
+    updates = [Place(place_id="p", category="Home"), place("p", private=False, undated=True)]
+    for update in updates[::-1] if file_first else updates:
+        await backend.publish(places=[update])
+    assert await seen_by(backend, "stranger") == {"cafe"}
+    await backend.publish(places=[Place(place_id="p", private=False)])
+    assert await seen_by(backend, "stranger") == {"cafe", "p"}
