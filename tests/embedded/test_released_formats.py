@@ -14,8 +14,9 @@ import pytest
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from tests.embedded.features.test_repair import lose, require_all_as_it_was
+from tests.embedded.gateway.test_places import DETAILS
 from tests.support.api import running_embedded
-from tests.support.builders import MADRID, at, check_in, ids, query
+from tests.support.builders import MADRID, at, check_in, ids, place, query
 from tests.support.programs import ROOT
 from wherenext.cli.export import everything_about
 from wherenext.domain import visibility
@@ -148,13 +149,16 @@ def test_a_saved_checkpoint_and_count_of_weather_calls_open(upkeep):
 
 
 @pytest.mark.parametrize("lost", [(), ("store",), ("store", "log")], ids=str)
-async def test_a_saved_home_with_moves_bans_and_deletions_opens(tmp_path, lost):
+async def test_a_saved_home_with_details_merges_moves_bans_and_deletions_opens(tmp_path, lost):
     lose(unzipped("removals-v2.zip", tmp_path), *lost)
     async with running_embedded(tmp_path) as api:
         await require_all_as_it_was(api)
         moved = await api.call("GetUser", user_id="guest")
         assert len(moved.check_ins) == 3 and ids(moved) == ["bar"]
         assert await api.suggest("guest", "own") == ["own query"]
+        cafe = await api.call("GetPlace", place_id="cafe")
+        assert cafe.place == place("cafe", hidden=True, prominence=0.9, **DETAILS)
+        assert cafe.verified_visitors == 1  # at its duplicate
         fast = json.loads((tmp_path / "fast.json").read_text())
         retry = ParseDict(fast, CheckIn())
         assert (await api.call("Publish", check_ins=[retry])).rejected[0].erased

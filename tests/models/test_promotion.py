@@ -14,6 +14,7 @@ from wherenext.domain.window import Event
 from wherenext.models.data.timeline import TEST, TRAIN, VALIDATION, Timeline
 from wherenext.registry.model_store import ModelStore
 from wherenext.settings import Settings
+from wherenext.trainer import promotion
 from wherenext.trainer.held_out import Minimum, even_out_validation, hold_out
 from wherenext.trainer.promotion import NotEnough, try_candidate
 from wherenext.trainer.schedule import is_due
@@ -40,13 +41,28 @@ def flooded(by_user, ends, step=1, size=2500):
 
 
 @pytest.fixture
-def attempt(city, tmp_path):
+def attempt(city, tmp_path, monkeypatch):
+    """Without the fallback among the rivals, so that a baseline can stand in for a good model."""
+
     def attempt(model_name, check_ins):
         settings = Settings(home=tmp_path)
         dataset = replace(city, check_ins=check_ins)
         return try_candidate(model_name, dataset, ModelStore(tmp_path), settings, 0)
 
+    def rivals(*arguments, every_rival=promotion._rival_ranks):
+        return {
+            name: ranks for name, ranks in every_rival(*arguments).items() if name != "fallback"
+        }
+
+    monkeypatch.setattr(promotion, "_rival_ranks", rivals)
     return attempt
+
+
+def test_a_first_model_that_is_worse_than_the_fallback_does_not_replace_it(city, tmp_path):
+    store = ModelStore(tmp_path)
+    decision = try_candidate("decayed-counts", city, store, Settings(home=tmp_path), 0)
+    assert decision.reason == "it may be worse than fallback"
+    assert not store.deployment("recommend").live
 
 
 def test_a_daily_flood_neither_puts_a_bad_model_live_nor_keeps_a_good_one_out(attempt, city):

@@ -32,7 +32,7 @@ class _SourceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Source.ValueTy
     SOURCE_MODEL: _Source.ValueType  # 1
     """The model named by `model_version`."""
     SOURCE_FALLBACK: _Source.ValueType  # 2
-    """Counting, because the user has no history, there is no model, or the store is down."""
+    """The fallback, because the user has no history, there is no model, or the store is down."""
 
 class Source(_Source, metaclass=_SourceEnumTypeWrapper):
     """What produced an answer."""
@@ -42,7 +42,7 @@ SOURCE_UNSPECIFIED: Source.ValueType  # 0
 SOURCE_MODEL: Source.ValueType  # 1
 """The model named by `model_version`."""
 SOURCE_FALLBACK: Source.ValueType  # 2
-"""Counting, because the user has no history, there is no model, or the store is down."""
+"""The fallback, because the user has no history, there is no model, or the store is down."""
 Global___Source: _TypeAlias = Source  # noqa: Y015
 
 @_typing.final

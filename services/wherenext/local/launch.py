@@ -14,10 +14,11 @@ from filelock import FileLock, Timeout
 from wherenext.common import clock
 from wherenext.common.console import say
 from wherenext.datasets import synthetic
-from wherenext.datasets.dataset import Dataset
+from wherenext.datasets.dataset import Dataset, count_events
 from wherenext.datasets.folder import read_folder
 from wherenext.datasets.publish import load
 from wherenext.datasets.readers.values import zone_named
+from wherenext.domain.kinds import KIND_OF_TASK, TaskName
 from wherenext.errors import InvalidInput, WherenextError
 from wherenext.gateway.map_page import DemoHints
 from wherenext.local.welcome import hints_of, welcome
@@ -28,6 +29,9 @@ from wherenext.registry.model_store import ModelStore
 from wherenext.settings import Settings
 from wherenext.transport.access.admission import require_authentication
 from wherenext.transport.api import Handlers
+
+# With fewer events a model predicts no better than the fallback, so the promotion check decides.
+_ENOUGH_TO_TRAIN_UNCHECKED = 8000
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,8 @@ async def launch(
     require_free_port(settings.host, settings.grpc_port, "--grpc-port")
     settings.make_home()
     with _hold(settings.home), Processes(settings.home / "logs") as processes:
-        dataset = await prepare(settings, processes, data, timezone, offer_city, public)
+        least = _ENOUGH_TO_TRAIN_UNCHECKED if upkeep else 0
+        dataset = await prepare(settings, processes, data, timezone, offer_city, public, least)
         is_loaded, hints = (
             False,
             hints_of(dataset, is_generated=data is None) if dataset else DemoHints(),
@@ -109,8 +114,9 @@ async def prepare(
     timezone: str | None,
     offer_city: bool,
     public: bool = False,
+    least_events: int = 0,
 ) -> Dataset | None:
-    """Reads the data, and trains on it unless the home has a model."""
+    """Reads the data, and trains for each task that has enough events and no model."""
     if public and data is None:
         raise InvalidInput("--public goes with --data")
     if data is None and offer_city:
@@ -119,7 +125,10 @@ async def prepare(
         return None
     say(f"Reading {data}")
     dataset = await asyncio.to_thread(read_folder, data, zone_named(timezone), public)
-    await _train_unless_trained(settings, processes, dataset, data, timezone, public)
+    if tasks := _tasks_to_train(ModelStore(settings.models), dataset, least_events):
+        options = [f"--data={data}", f"--home={settings.home}", f"--timezone={timezone or ''}"]
+        options += (f"--model={DEFAULT_MODELS[task]}" for task in tasks)
+        await _train(processes, *options, *(["--public"] if public else []))
     return dataset
 
 
@@ -146,24 +155,24 @@ def _city_folder(home: Path) -> Path | None:
     return folder
 
 
-async def _train_unless_trained(
-    settings: Settings,
-    processes: Processes,
-    dataset: Dataset,
-    data: Path,
-    timezone: str | None,
-    public: bool,
-) -> None:
-    store = ModelStore(settings.models)
-    untrained = [task for task in dataset.tasks() if not store.deployment(task).live]
-    if untrained and find_spec("torch") is None:
-        say("No torch (the `train` extra), so no model: answers come from counting.")
-    elif untrained:
-        options = [f"--data={data}", f"--home={settings.home}", f"--timezone={timezone or ''}"]
-        options += (f"--model={DEFAULT_MODELS[task]}" for task in untrained)
-        options += ["--public"] if public else []
-        processes.start("training", [*WHERENEXT, "train", *options], logged=False)
-        try:
-            await processes.finish("training")
-        except WherenextError as error:
-            say(f"{error}. Where there is no model, answers come from counting.")
+def _tasks_to_train(store: ModelStore, dataset: Dataset, least_events: int) -> list[TaskName]:
+    tasks = []
+    for task in dataset.tasks():
+        if store.deployment(task).live:
+            continue
+        if count_events(dataset.events(KIND_OF_TASK[task])) >= least_events:
+            tasks.append(task)
+        else:
+            say(f"Few events to {task} from: the fallback answers until a model is as good.")
+    return tasks
+
+
+async def _train(processes: Processes, *options: str) -> None:
+    if find_spec("torch") is None:
+        say("No torch (the `train` extra), so no model: answers come from the fallback.")
+        return
+    processes.start("training", [*WHERENEXT, "train", *options], logged=False)
+    try:
+        await processes.finish("training")
+    except WherenextError as error:
+        say(f"{error}. Where there is no model, answers come from the fallback.")

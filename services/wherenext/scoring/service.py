@@ -55,8 +55,9 @@ class Scoring:
             "BatchRecommend": partial(batch_recommend, recommend),
             "Suggest": suggest.answer,
         }
+        self._pipelines = recommend, suggest
         routers: dict[TaskName, Router[Any]] = {
-            pipeline.task: pipeline.router for pipeline in (recommend, suggest)
+            pipeline.task: pipeline.router for pipeline in self._pipelines
         }
         self._sync = CatalogueSync(store, windows, catalogue, suggest_adapter)
         self.withdrawals = Withdrawals(log, catalogue, self._sync)
@@ -72,6 +73,8 @@ class Scoring:
     async def catch_up(self) -> None:
         while not await self._sync.catch_up():
             await asyncio.sleep(0.1)
+        for pipeline in self._pipelines:
+            pipeline.warm_up()
         await self._impressions.flush()
         with suppress(TimeoutError):  # the fallback answers until the model store does
             async with asyncio.timeout(_FIRST_MODELS_SECONDS):

@@ -87,7 +87,8 @@ def try_candidate(
         action="held back" if reason else "won",
         version=manifest.version,
         against=state.live,
-        reason=reason or "it is no worse than the live model, if any, and the baselines",
+        reason=reason
+        or "it is no worse than the live model, if any, the fallback and the baselines",
         figures=figures,
     )
     models.record(task.name, decision)
@@ -103,13 +104,14 @@ def _usable_bundle(models: ModelStore, task: TaskName, version: str) -> Bundle |
 
 
 def _rival_ranks(task: Task, labels: Ints, live: Bundle | None) -> dict[str, Ints]:
-    """Those of the baselines that only count, and of the live model."""
+    """Those of the baselines that only count, of the fallback, and of the live model."""
     specs = (parse_spec(name, task.models) for name in task.baselines)
     ranks = {
         spec.name: task.served_ranks(TorchNetwork(train(task, spec, seed=0), best_device()), labels)
         for spec in specs
         if not spec.config.epochs
     }
+    ranks["fallback"] = task.served_ranks(None, labels)
     if live:
         with task.timeline.using_vocabulary(live.vocabulary):
             ranks[LIVE] = task.served_ranks(OnnxNetwork(live.graphs), labels)

@@ -10,8 +10,10 @@ import psutil
 import pytest
 from google.protobuf.json_format import ParseDict
 
+from tests.support.builders import NOW
 from tests.support.programs import is_alive, run, serving, top_places
 from wherenext.client import Client
+from wherenext.datasets.synthetic import write_city
 from wherenext.process.supervisor import WHERENEXT, free_ports
 from wherenext.v1.resources_pb2 import CheckIn
 
@@ -31,7 +33,7 @@ def test_demos_printed_commands_work(tmp_path, first_demo):
         ask, check_in = (line for line in greeting.splitlines() if line.startswith("  curl"))
         before = json.loads(run("sh", "-c", ask).stdout)
         assert before["source"] == "SOURCE_MODEL"
-        assert json.loads(run("sh", "-c", check_in).stdout) == {"rejected": []}
+        assert json.loads(run("sh", "-c", check_in).stdout)["rejected"] == []
         [sent] = json.loads(shlex.split(check_in)[-1])["check_ins"]
         with Client(address) as client:
             deadline, expected = time.monotonic() + 30, ParseDict(sent, CheckIn())
@@ -70,6 +72,13 @@ def test_serve_starts_empty_and_archives_what_it_is_given(tmp_path, city_folder)
         assert "Coffee" in run(*WHERENEXT, "suggest", "user-1", "coff", "--address", address).stdout
         children = psutil.Process(process.pid).children(recursive=True)
     assert process.returncode == 0 and not any(map(is_alive, children))
+
+
+def test_serve_puts_no_unchecked_model_live_on_a_few_hundred_events(tmp_path):
+    write_city(tmp_path / "town", end=NOW, users=5, days=20)
+    with serving(*WHERENEXT, "serve", "--data", "town", cwd=tmp_path) as (_, address, _):
+        answer = top_places(address)
+    assert answer["source"] == "SOURCE_FALLBACK" and "check-ins" in answer["places"][0]["reason"]
 
 
 @pytest.mark.parametrize(
