@@ -145,6 +145,12 @@ def test_categories_and_brands_are_suggested_while_a_public_place_has_them(town)
     assert town.search("ra") == []
 
 
+def test_a_places_sideline_does_not_lead_the_search_box(town):
+    town.add("Rio", "Restaurant", categories=["Caterer"])
+    town.add("Far Diner", "Diner", km=2)
+    assert town.search()[-1] == "Caterer" and town.search("cat") == ["Caterer"]
+
+
 def test_loading_the_same_places_again_changes_nothing(town):
     town.add("Bean", "cafe", visitors=3, opening_hours="24/7", attributes={"a": "1", "b": "2"})
     before = town.catalogue.revision

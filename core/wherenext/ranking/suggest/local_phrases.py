@@ -69,7 +69,13 @@ class LocalPhrases(SuggestCandidates):
         rows, which = np.unique(
             [0, *(it.row for some in labels for it in some)], return_inverse=True
         )
-        weights = np.append(0, self._places.weights(places, centre).repeat(list(map(len, labels))))
+        counts = list(map(len, labels))
+        # A restaurant that is also a caterer must not make "caterer" a good search.
+        own_appeal = APPEAL[[it.place_type for some in labels for it in some]]
+        share = own_appeal / APPEAL[self.phrases.catalogue.types[places]].repeat(counts)
+        weights = np.append(
+            0, self._places.weights(places, centre).repeat(counts) * share.clip(max=1)
+        )
         np.maximum.at(best := np.zeros(len(rows)), which, weights)
         crowded = best ** (1 - _CROWD_POWER) * np.bincount(which, weights) ** _CROWD_POWER
         return rows.astype(np.int32), crowded.astype(np.float32)
