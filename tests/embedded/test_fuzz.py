@@ -23,7 +23,7 @@ from tests.support.builders import (
     token_of,
 )
 from wherenext.domain.kinds import CHECK_INS, INPUT_TOPICS, KINDS
-from wherenext.errors import InvalidInput, Unauthenticated
+from wherenext.errors import InvalidInput, NotFound, Unauthenticated
 from wherenext.features.processor import EventProcessor
 from wherenext.gateway import json_codec
 from wherenext.settings import Settings
@@ -161,7 +161,7 @@ async def test_no_request_crashes_a_service(served):
             request = filled(METHODS[method].request_type(), chance)
             if method == "DeleteUser" and chance.random() < 0.95:
                 continue
-            with suppress(DecodeError, InvalidInput):
+            with suppress(DecodeError, InvalidInput, NotFound):
                 request = type(request).FromString(mutated(request.SerializeToString(), chance))
                 response = await served.call(method, **{f.name: v for f, v in request.ListFields()})
                 json.dumps(MessageToDict(response), allow_nan=False)

@@ -70,9 +70,11 @@ async def welcome(
         print_suggestions(request.user_id, searches)
 
     question = json.dumps({"user_id": request.user_id, "limit": request.limit})
+    # Somewhere else than where they are, so that the next answer differs.
+    elsewhere = max(answer.places, key=lambda place: place.distance_meters, default=None)
     check_in = {
         "user_id": request.user_id,
-        "place_id": answer.places[-1].place_id if answer.places else "cafe-1",
+        "place_id": elsewhere.place_id if elsewhere else "cafe-1",
         "event_time": clock.iso(clock.now() // clock.SECOND * clock.SECOND),
     }
     program = str(Path(sys.executable).with_name("wherenext"))

@@ -42,7 +42,7 @@ def test_demos_printed_commands_work(tmp_path, first_demo):
         # Distances are from the last check-in, and nothing else would change them.
         after = json.loads(run("sh", "-c", ask.replace('"limit": 5', '"limit": 100')).stdout)
         [visited] = (each for each in after["places"] if each["placeId"] == sent["place_id"])
-        assert visited["distanceMeters"] == 0 < before["places"][-1]["distanceMeters"]
+        assert visited["distanceMeters"] == 0 < max(e["distanceMeters"] for e in before["places"])
 
         rival = run(
             *WHERENEXT,
