@@ -19,7 +19,7 @@ up: .venv/.installed
 	@exec $(BIN)/wherenext up $(OPTIONS)
 
 check: lint
-	$(BIN)/pytest tests/unit tests/embedded -m 'not slow' $(ARGS)
+	$(BIN)/pytest -n 2 tests/unit tests/embedded -m 'not slow' $(ARGS)
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
