@@ -4,8 +4,7 @@ import polars as pl
 
 from wherenext.datasets.readers.json_cells import list_of
 from wherenext.datasets.readers.report import Report
-from wherenext.domain.visibility import is_lived_in
-from wherenext.v1.resources_pb2 import Place
+from wherenext.domain.dwellings import is_dwelling
 
 _ID, _SURVIVOR = pl.col("place_id"), pl.col("merged_into")
 
@@ -25,20 +24,20 @@ def made_public(
     flagged = _ids(every_row.filter(pl.col("private").is_not_null()))
     private = _with_survivors(_ids(every_row.filter("private")), every_row)
     is_open &= ~_ID.is_in(pl.concat([flagged, private]).implode())
-    is_dwelling = _ID.is_in(_with_survivors(_dwellings(every_row), every_row).implode())
-    is_unsorted = ~is_dwelling & pl.col("category").is_null()
+    is_home = _ID.is_in(_with_survivors(_dwellings(every_row), every_row).implode())
+    is_unsorted = ~is_home & pl.col("category").is_null()
     for what, where in {
-        "places made public": ~is_dwelling,
+        "places made public": ~is_home,
         "places made public with no category, which could be homes": is_unsorted,
-        "dwellings and shelters, kept private": is_dwelling,
+        "dwellings and shelters, kept private": is_home,
     }.items():
         if (ids := _ids(places.filter(is_open & where))).len():
             report.tally(what, ids.n_unique(), repr(ids[0]))
     # The flag goes in an undated row, because a dated one could loosen what Publish has set.
     is_dated = pl.col("update_time").is_not_null()
     flags = places.filter(is_open & is_dated).select(_ID.unique(maintain_order=True))
-    undated = pl.when(is_open & ~is_dated).then(is_dwelling).otherwise("private")
-    both = places.with_columns(private=undated), flags.with_columns(private=is_dwelling)
+    undated = pl.when(is_open & ~is_dated).then(is_home).otherwise("private")
+    both = places.with_columns(private=undated), flags.with_columns(private=is_home)
     return pl.concat(both, how="diagonal")
 
 
@@ -46,7 +45,7 @@ def _dwellings(rows: pl.LazyFrame) -> pl.Series:
     kinds = pl.concat_list("category", list_of(pl.col("categories")))
     pairs = rows.select(_ID, kind=kinds).explode("kind").drop_nulls()
     known = pairs.select(pl.col("kind").unique()).collect()["kind"]
-    lived_in = [kind for kind in known if is_lived_in(Place(category=kind))]
+    lived_in = list(filter(is_dwelling, known))
     return _ids(pairs.filter(pl.col("kind").is_in(lived_in)))
 
 

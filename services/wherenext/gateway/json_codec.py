@@ -1,13 +1,12 @@
 """HTTP bodies: the proto3 JSON form of the API's messages."""
 
-import asyncio
 import json
 from typing import Any
 
 from google.protobuf import json_format
 
 from wherenext.errors import InvalidInput
-from wherenext.transport.api import ITEMS_PER_TURN, MAX_ITEMS, Method
+from wherenext.transport.api import MAX_ITEMS, Method, in_turns
 from wherenext.v1.events_pb2 import PublishResponse
 
 Malformed = dict[tuple[str, int], str]  # the reason, by list and index
@@ -38,14 +37,13 @@ async def parse(fields: dict[str, Any], method: Method) -> tuple[Any, Malformed]
         for field in message.DESCRIPTOR.fields:
             for name in dict.fromkeys([field.name, field.json_name]):
                 items = getattr(message, field.name)
-                for item in fields.pop(name) if isinstance(fields.get(name), list) else ():
+                given = fields.pop(name) if isinstance(fields.get(name), list) else ()
+                async for item in in_turns(given):
                     try:
                         _merge(item, items.add())
                     except InvalidInput as error:
                         items[-1].Clear()
                         malformed[field.name, len(items) - 1] = str(error)
-                    if len(items) % ITEMS_PER_TURN == 0:
-                        await asyncio.sleep(0)
     _merge(fields, message)
     return message, malformed
 
