@@ -20,8 +20,9 @@ from wherenext.domain.window import Window, parse_window, user_hash
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.onnx import OnnxNetwork
 from wherenext.ranking.recommend.candidates import RecommendCandidates
+from wherenext.ranking.recommend.past import place_history
 from wherenext.ranking.recommend.ranker import RecommendRanker
-from wherenext.ranking.recommend.request import RecommendInput, place_history
+from wherenext.ranking.recommend.request import RecommendInput
 from wherenext.registry.deployment import Decision
 from wherenext.registry.model_store import ModelStore
 from wherenext.storage.log.topics import create_topics

@@ -7,7 +7,8 @@ import numpy as np
 from benchmarks import world
 from wherenext.common import clock
 from wherenext.domain.window import Window, parse_window, user_hash
-from wherenext.ranking.recommend.request import RecommendInput, place_history
+from wherenext.ranking.recommend.past import place_history
+from wherenext.ranking.recommend.request import RecommendInput
 
 
 def catalogue_of(dataset, copies=1):

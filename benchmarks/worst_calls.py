@@ -18,9 +18,10 @@ from benchmarks.world_questions import catalogue_of
 from wherenext.common import clock
 from wherenext.common.console import print_table
 from wherenext.datasets.folder import read_folder
+from wherenext.domain.events import Event
 from wherenext.domain.text import TYPO_LENGTHS, fold
 from wherenext.domain.validation import MAX_ENTRIES, MAX_ID_LENGTH, MAX_TEXT_LENGTH
-from wherenext.domain.window import WINDOW_SIZE, Event, Window, parse_window
+from wherenext.domain.window import WINDOW_SIZE, Window, parse_window
 from wherenext.ranking.counting import SHORTLIST
 from wherenext.ranking.onnx import OnnxNetwork
 from wherenext.registry.model_store import ModelStore
@@ -28,6 +29,7 @@ from wherenext.scoring.pipeline import Call
 from wherenext.scoring.recommend import RecommendAdapter
 from wherenext.scoring.requests import MAX_FILTER_CHARACTERS, MAX_FILTER_ENTRIES, check_request
 from wherenext.scoring.suggest import SuggestAdapter
+from wherenext.scoring.window_reader import NO_WINDOWS
 from wherenext.v1.recommender_pb2 import RecommendRequest, SuggestRequest
 from wherenext.v1.resources_pb2 import Location, Place, Query
 
@@ -90,7 +92,8 @@ def _answerers(adapter, store):
         request, window = adapter.request_type.FromString(sent), parse_window(stored_window)
         check_request(request)
         adapter.refresh()
-        call = Call(0, b"", window, adapter.input_of(request, window, clock.now()))
+        windows = {**NO_WINDOWS, adapter.kind: window}
+        call = Call(0, b"", windows, adapter.input_of(request, windows, clock.now()))
         return adapter.respond([call], ranker.rank([call.input]))
 
     for ranker in rankers:

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from wherenext.cli.main import app
 from wherenext.common import clock
 from wherenext.datasets.folder import read_folder
-from wherenext.domain.window import Event
+from wherenext.domain.events import Event
 from wherenext.errors import InvalidInput, WherenextError
 from wherenext.models.data.timeline import TEST, TRAIN, VALIDATION, Split, Timeline
 from wherenext.models.evaluation.evaluate import evaluate

@@ -10,7 +10,7 @@ import pytest
 
 from wherenext.common import clock
 from wherenext.datasets.dataset import count_events
-from wherenext.domain.window import Event
+from wherenext.domain.events import Event
 from wherenext.models.data.timeline import TEST, TRAIN, VALIDATION, Timeline
 from wherenext.registry.model_store import ModelStore
 from wherenext.settings import Settings

@@ -9,7 +9,8 @@ import torch
 from tests.support.builders import ids, place
 from tests.support.cuda_kernels import nodes_without_a_cuda_kernel
 from wherenext.common import clock
-from wherenext.domain.window import Event, Window, parse_window
+from wherenext.domain.events import Event
+from wherenext.domain.window import Window, parse_window
 from wherenext.models.data.timeline import TEST, Split
 from wherenext.models.networks.base import TorchNetwork
 from wherenext.models.recommend.task import RecommendTask
@@ -18,8 +19,9 @@ from wherenext.models.training.pipeline import exported, train
 from wherenext.models.training.task import parse_spec
 from wherenext.ranking.onnx import OnnxNetwork, ResidentNetwork
 from wherenext.ranking.recommend.candidates import RecommendCandidates
+from wherenext.ranking.recommend.past import place_history
 from wherenext.ranking.recommend.ranker import RecommendRanker
-from wherenext.ranking.recommend.request import RecommendInput, place_history
+from wherenext.ranking.recommend.request import RecommendInput
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.registry.bundle import Bundle
 from wherenext.registry.model_store import ModelStore

@@ -10,8 +10,9 @@ from tests.support.builders import MADRID, NOW, query
 from tests.support.cuda_kernels import nodes_without_a_cuda_kernel
 from wherenext.common import clock
 from wherenext.datasets.folder import read_folder
+from wherenext.domain.events import Event
 from wherenext.domain.text import fold
-from wherenext.domain.window import Event, Window, parse_window
+from wherenext.domain.window import Window, parse_window
 from wherenext.models.data.timeline import TEST, Split
 from wherenext.models.evaluation.evaluate import evaluate
 from wherenext.models.networks.base import TorchNetwork

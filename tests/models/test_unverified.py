@@ -3,7 +3,7 @@
 from tests.support.builders import ENOUGH, NOW, TOKYO, at, place
 from wherenext.common import clock
 from wherenext.datasets.dataset import Dataset
-from wherenext.domain.window import Event
+from wherenext.domain.events import Event
 from wherenext.models.data.timeline import Split
 from wherenext.models.recommend.timeline import CheckInTimeline
 from wherenext.models.suggest.timeline import QueryTimeline

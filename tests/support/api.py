@@ -67,7 +67,10 @@ class Api:
             await self.settle()
 
     async def recommend(self, user_id, **fields):
-        return await self.call("Recommend", user_id=user_id, **fields)
+        """Without its random id, so that answers can be compared."""
+        response = await self.call("Recommend", user_id=user_id, **fields)
+        response.ClearField("list_id")
+        return response
 
     async def suggest(self, user_id, prefix="", **fields):
         response = await self.call("Suggest", user_id=user_id, prefix=prefix, **fields)

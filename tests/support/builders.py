@@ -7,7 +7,7 @@ import jwt
 from wherenext.common import clock
 from wherenext.domain.visibility import MIN_USERS_TO_GO_PUBLIC
 from wherenext.storage.log import ConsumedRecord
-from wherenext.v1.resources_pb2 import CheckIn, Location, Place, Query
+from wherenext.v1.resources_pb2 import CheckIn, Interaction, Location, Place, Query
 from wherenext.v1.state_pb2 import StoredWindow
 
 NOW = 1_750_000_000 * clock.SECOND  # Sunday 15 June 2025, 15:06 UTC
@@ -42,6 +42,10 @@ def check_in(user, place_id, minutes=0, **fields):
 
 def query(user, text, minutes=0, **fields):
     return Query(user_id=user, text=text, event_time=at(minutes), **fields)
+
+
+def interaction(user, kind, place_id, minutes=0, **fields):
+    return Interaction(user_id=user, kind=kind, place_id=place_id, event_time=at(minutes), **fields)
 
 
 def place(place_id, location=MADRID, **fields):

@@ -1,11 +1,14 @@
 """Suggest's part of the scoring pipeline, with windows from the caller instead of a store."""
 
 from tests.support.builders import NOW, place, query
-from wherenext.domain.window import Event, Window, parse_window
+from wherenext.domain.events import Event
+from wherenext.domain.kinds import QUERIES
+from wherenext.domain.window import Window, parse_window
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.scoring.pipeline import Call
 from wherenext.scoring.suggest import SuggestAdapter
+from wherenext.scoring.window_reader import NO_WINDOWS
 from wherenext.v1.recommender_pb2 import SuggestRequest
 
 
@@ -30,7 +33,7 @@ class SearchBox:
         """One batch. Each of `asked` is a window and a request."""
         self.adapter.refresh()
         calls = [
-            Call(position, b"", window, self.adapter.input_of(request, window, NOW))
+            self._call(position, request, {**NO_WINDOWS, QUERIES: window})
             for position, (window, request) in enumerate(asked)
         ]
         return self.adapter.respond(calls, self.ranker.rank([call.input for call in calls]))
@@ -38,3 +41,6 @@ class SearchBox:
     def suggest(self, window, prefix="", **fields):
         [response] = self.answer((window, SuggestRequest(prefix=prefix, **fields)))
         return [suggestion.text for suggestion in response.suggestions]
+
+    def _call(self, position, request, windows):
+        return Call(position, b"", windows, self.adapter.input_of(request, windows, NOW))

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from wherenext.common import clock
+from wherenext.domain.events import Event, in_order
 from wherenext.domain.kinds import EVENT_KINDS, KIND_OF_TASK, EventKind, TaskName
 from wherenext.domain.places import apply_deletion, apply_update, parse_place
 from wherenext.domain.weather import apply_observation, cell_and_day, parse_weather
-from wherenext.domain.window import NO_CUTOFF, Event, in_order, user_hash
+from wherenext.domain.window import user_hash
 from wherenext.ranking.catalogue import Catalogue
-from wherenext.storage.records import DecodedBatch
+from wherenext.storage.batch import DecodedBatch
 from wherenext.v1.resources_pb2 import Place, WeatherObservation
 from wherenext.v1.state_pb2 import StoredPlace, StoredWeather
 
@@ -31,6 +32,7 @@ class Dataset:
     # A field for each EventKind, under its name.
     check_ins: EventsByUser = field(default_factory=dict)
     queries: EventsByUser = field(default_factory=dict)
+    interactions: EventsByUser = field(default_factory=dict)
     places: list[Place] = field(default_factory=list)  # updates, each with its update_time
     weather: list[WeatherObservation] = field(default_factory=list)
     place_deletions: Mapping[str, int] = field(default_factory=dict)  # each place's latest
@@ -43,7 +45,7 @@ class Dataset:
 
     def tasks(self) -> list[TaskName]:
         """Those that it has events for."""
-        return [task for task, kind in KIND_OF_TASK.items() if self.events(kind)]
+        return [t for t in KIND_OF_TASK if any(self.events(k) for k in EVENT_KINDS if k.task == t)]
 
     def catalogue(self) -> Catalogue:
         """As the feature service would build it, before anyone has visited."""
@@ -80,13 +82,13 @@ def without_rare_places(dataset: Dataset, min_visits: int) -> Dataset:
 
 
 def without_removed(dataset: Dataset, removals: DecodedBatch) -> Dataset:
-    def surviving(user_id: str, events: list[Event]) -> list[Event]:
-        cutoff = removals.deletions.get(dataset.hash_of(user_id), NO_CUTOFF)
-        return events if cutoff is NO_CUTOFF else [e for e in events if not cutoff.drops(e)]
+    def surviving(kind: EventKind) -> EventsByUser:
+        left = (
+            (user_id, removals.kept(kind, dataset.hash_of(user_id), events))
+            for user_id, events in dataset.events(kind).items()
+        )
+        return {user_id: events for user_id, events in left if events}
 
-    kept: dict[str, Any] = {
-        kind.name: {u: left for u, es in dataset.events(kind).items() if (left := surviving(u, es))}
-        for kind in EVENT_KINDS
-    }
+    kept: dict[str, Any] = {kind.name: surviving(kind) for kind in EVENT_KINDS}
     banned = [folded for folded, ban in removals.bans.items() if ban.is_banned]
     return replace(dataset, place_deletions=removals.place_deletions, banned=banned, **kept)

@@ -17,8 +17,8 @@ from wherenext.datasets.gc_pause import gc_paused
 from wherenext.datasets.readers.columns import Layout
 from wherenext.datasets.readers.items import ITEM_OF
 from wherenext.datasets.readers.report import Report, printable
+from wherenext.domain.events import Event
 from wherenext.domain.kinds import CHECK_INS, EVENT_KINDS, EventKind
-from wherenext.domain.window import Event
 from wherenext.errors import InvalidInput
 from wherenext.v1.resources_pb2 import Place
 

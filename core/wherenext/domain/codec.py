@@ -51,8 +51,10 @@ def _taken_to_hold_the_archive(stored: state.StoredCheckpoint) -> state.StoredCh
 
 # A migration takes the message and returns it.
 STATE_FORMATS: dict[type, Format[Any]] = {
-    state.StoredWindow: Format("a window", migrations=(unchanged,)),
-    state.StoredPlace: Format("a stored place", migrations=(_with_a_time_for_each_field,)),
+    state.StoredWindow: Format("a window", migrations=(unchanged, unchanged)),
+    state.StoredPlace: Format(
+        "a stored place", migrations=(_with_a_time_for_each_field, unchanged)
+    ),
     state.StoredPhrase: Format("a stored phrase", migrations=(unchanged,)),
     state.StoredWeather: Format("a day's weather", migrations=()),
     state.StoredWeatherCalls: Format("the count of weather calls", migrations=()),

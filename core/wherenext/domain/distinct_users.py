@@ -1,15 +1,37 @@
 """Counts distinct users in bounded space, whatever the order and however often each is added.
 
-A k-minimum-values sketch: exact up to 256 users, and within about 6% beyond.
+A k-minimum-values sketch: exact up to 256 users, and within about 6% beyond. Every sketch prefers
+the same users, so those of two places can be joined to see who went to both.
 """
 
-from collections.abc import Iterable, Sequence
+import struct
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from wherenext.common.arrays import Array
 from wherenext.v1.state_pb2 import StoredCrowd
 
-_CAPACITY = 256
+CAPACITY = 256
+TIMES = 4  # kept for each user: the first, and the latest three
+_TIMES = struct.Struct(f"<{TIMES}I")
+
+
+class Sample(NamedTuple):
+    """The users that a sketch holds."""
+
+    members: Array  # (n) ascending
+    seconds: Array  # (n, TIMES) of each one's events: ascending, and then 0 for each that it lacks
+    scale: float  # the users that each one stands for
+
+    @property
+    def size(self) -> int:
+        return round(len(self.members) * self.scale)
+
+
+NO_ONE = Sample(np.zeros(0, "<u4"), np.zeros((0, TIMES), "<u4"), 1)
 
 
 def member_of(user_hash: bytes) -> int:
@@ -17,14 +39,34 @@ def member_of(user_hash: bytes) -> int:
     return int.from_bytes(user_hash[:4]) or 1
 
 
-def update(sketch: StoredCrowd, added: Iterable[int], removed: Iterable[int] = ()) -> None:
-    members = set(np.frombuffer(sketch.hashes, "<u4").tolist())
+def kept_times(times: Iterable[int]) -> list[int]:
+    ordered = sorted(set(times) - {0})
+    return ordered if len(ordered) <= TIMES else [ordered[0], *ordered[1 - TIMES :]]
+
+
+def update(
+    sketch: StoredCrowd, added: Mapping[int, Collection[int]], removed: Iterable[int] = ()
+) -> None:
+    """`added` has the seconds of each member's events, if they are to be kept. The `removed` go
+    first, so a member who is in both starts afresh."""
+    members, width = np.frombuffer(sketch.hashes, "<u4").tolist(), _TIMES.size
+    times = bytearray(sketch.times or width * len(members))
+    for member in removed:
+        if members[(at := bisect_left(members, member)) : at + 1] == [member]:
+            del members[at], times[at * width : (at + 1) * width]
     ceiling = sketch.ceiling or 2**32
-    members.update(member for member in added if member < ceiling)
-    ordered = sorted(members.difference(removed))
-    if len(ordered) > _CAPACITY:
-        sketch.ceiling = ordered[_CAPACITY]
-    sketch.hashes = np.array(ordered[:_CAPACITY], "<u4").tobytes()
+    for member, seconds in added.items():
+        if member < ceiling:
+            if members[(at := bisect_left(members, member)) : at + 1] != [member]:
+                members.insert(at, member)
+                times[at * width : at * width] = bytes(width)
+            kept = kept_times([*_TIMES.unpack_from(times, at * width), *seconds])
+            _TIMES.pack_into(times, at * width, *kept, *[0] * (TIMES - len(kept)))
+            if len(members) > CAPACITY:
+                sketch.ceiling = ceiling = members.pop()
+                del times[-width:]
+    sketch.hashes = struct.pack(f"<{len(members)}I", *members)
+    sketch.times = bytes(times) if times.strip(b"\0") else b""
 
 
 def size(sketch: StoredCrowd) -> int:
@@ -38,3 +80,20 @@ def size_of_union(sketches: Sequence[StoredCrowd]) -> int:
     ceiling = min(each.ceiling or 2**32 for each in filled)
     members = np.unique(np.frombuffer(b"".join(each.hashes for each in filled), "<u4"))
     return round(int(np.count_nonzero(members < ceiling)) * 2**32 / ceiling)
+
+
+def sample_of_union(sketches: Sequence[StoredCrowd]) -> Sample:
+    if not (filled := [each for each in sketches if each.hashes]):
+        return NO_ONE
+    if len(filled) == 1:
+        return _sample(filled[0])
+    union = StoredCrowd(ceiling=min(each.ceiling or 2**32 for each in filled) % 2**32)
+    for members, seconds, _ in map(_sample, filled):
+        update(union, dict(zip(members.tolist(), seconds.tolist(), strict=True)))
+    return _sample(union)
+
+
+def _sample(sketch: StoredCrowd) -> Sample:
+    members = np.frombuffer(sketch.hashes, "<u4")
+    seconds = np.frombuffer(sketch.times or bytes(_TIMES.size * len(members)), "<u4")
+    return Sample(members, seconds.reshape(-1, TIMES), 2**32 / (sketch.ceiling or 2**32))

@@ -2,6 +2,7 @@
 
 CHECK_INS_PREFIX = b"c:"  # + user hash: StoredWindow
 QUERIES_PREFIX = b"q:"  # + user hash: StoredWindow
+INTERACTIONS_PREFIX = b"i:"  # + user hash: StoredWindow
 # The braces keep the catalogue in one slot of a Valkey Cluster.
 PLACE_PREFIX = b"{catalogue}p:"  # + place id: StoredPlace
 PHRASE_PREFIX = b"{catalogue}q:"  # + text hash: StoredPhrase

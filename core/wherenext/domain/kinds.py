@@ -8,11 +8,14 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Literal
 
-from wherenext.domain import unverified, validation
-from wherenext.domain.keys import CHECK_INS_PREFIX, PHRASE_PREFIX, PLACE_PREFIX, QUERIES_PREFIX
-from wherenext.domain.phrases import counted_under_query, folded_query
-from wherenext.domain.places import counted_under_place
-from wherenext.domain.window import Event
+from wherenext.domain import validation
+from wherenext.domain.events import Event
+from wherenext.domain.keys import (
+    CHECK_INS_PREFIX,
+    INTERACTIONS_PREFIX,
+    QUERIES_PREFIX,
+)
+from wherenext.domain.subjects import INTERACTION, PHRASE, PLACE, Subject
 
 TaskName = Literal["recommend", "suggest"]
 
@@ -30,19 +33,6 @@ INPUT_TOPICS = (Topic.EVENTS, Topic.PLACES, Topic.WEATHER, Topic.DELETIONS)  # t
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
-    """What an event is about: a place or a phrase. Each has a count of its distinct users."""
-
-    count_prefix: bytes  # of the store's keys that hold those counts
-    counted_under: Callable[[str], dict[bytes, str]]  # an event's subject: texts, by those keys
-    item_id: Callable[[str], str]  # an event's subject, as a served list names it
-
-
-PLACE = Subject(PLACE_PREFIX, counted_under_place, unverified.unmarked)
-PHRASE = Subject(PHRASE_PREFIX, counted_under_query, folded_query)
-
-
-@dataclass(frozen=True, eq=False)
 class ItemKind:
     name: str  # of its list in a Record, and in a PublishRequest if it can be published
     topic: Topic
@@ -56,7 +46,7 @@ class EventKind(ItemKind):
     code: int  # stands for the kind in the archive and in served lists
     window_prefix: bytes
     subject: Subject
-    task: TaskName  # which predicts the next one
+    task: TaskName  # which learns from it
     to_event: Callable[[Any, int], Event]  # takes an item and the time of its receipt
     to_item: Callable[[Event, str], Any]  # takes an event and its user's id
 
@@ -86,17 +76,33 @@ QUERIES = EventKind(
     to_event=Event.of_query,
     to_item=Event.as_query,
 )
+INTERACTIONS = EventKind(
+    "interactions",
+    Topic.EVENTS,
+    validation.check_interaction,
+    code=2,
+    window_prefix=INTERACTIONS_PREFIX,
+    subject=INTERACTION,
+    task="recommend",
+    to_event=Event.of_interaction,
+    to_item=Event.as_interaction,
+)
 PLACES = ItemKind("places", Topic.PLACES, validation.check_place)
 WEATHER = ItemKind("weather", Topic.WEATHER, validation.check_observation)
 DELETIONS = ItemKind("deletions", Topic.DELETIONS, validation.check_user_hash)
 DATE_CUTOFFS = ItemKind("date_cutoffs", Topic.DELETIONS, validation.check_date_cutoff)
+EVENT_DELETIONS = ItemKind("event_deletions", Topic.EVENTS, validation.check_event_deletion)
+USER_MERGES = ItemKind("user_merges", Topic.DELETIONS, validation.check_user_merge)
 PLACE_DELETIONS = ItemKind("place_deletions", Topic.DELETIONS, validation.check_place_deletion)
 BANS = ItemKind("bans", Topic.DELETIONS, validation.check_ban)
 ERASURES = ItemKind("erasures", Topic.EVENTS, validation.check_erasure)
 SERVED = ItemKind("served", Topic.SERVED, validation.check_served)
 
-EVENT_KINDS = (CHECK_INS, QUERIES)
-_OTHER_KINDS = (PLACES, WEATHER, DELETIONS, DATE_CUTOFFS, PLACE_DELETIONS, BANS, ERASURES, SERVED)
-KINDS = {kind.name: kind for kind in (*EVENT_KINDS, *_OTHER_KINDS)}
+EVENT_KINDS = (CHECK_INS, QUERIES, INTERACTIONS)
+_REMOVALS = (DELETIONS, DATE_CUTOFFS, EVENT_DELETIONS, USER_MERGES, PLACE_DELETIONS, BANS, ERASURES)
+KINDS = {kind.name: kind for kind in (*EVENT_KINDS, PLACES, WEATHER, *_REMOVALS, SERVED)}
 KIND_OF_CODE = {kind.code: kind for kind in EVENT_KINDS}
-KIND_OF_TASK = {kind.task: kind for kind in EVENT_KINDS}
+KIND_OF_TASK: dict[TaskName, EventKind] = {
+    "recommend": CHECK_INS,
+    "suggest": QUERIES,
+}  # it predicts

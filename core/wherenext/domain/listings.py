@@ -6,7 +6,7 @@ of arrival, and clearing `merged_into` undoes it.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from wherenext.common import clock
@@ -24,6 +24,7 @@ class Listing(NamedTuple):
     moved: int  # a visit under its own id must be later than this to open the survivor
     visitors: int = 0  # they rank it; a survivor's include its duplicates'
     verified: int = 0  # those of them who can make it public
+    group: Sequence[StoredPlace] = ()  # a survivor's stored value, and its duplicates'
 
     @property
     def withheld(self) -> "Withheld.ValueType":
@@ -58,7 +59,7 @@ def listings(stored: Mapping[str, StoredPlace]) -> Iterator[Listing]:
         verified = [each.crowd for each in group]
         everyone = verified + [each.unverified_crowd for each in group]
         counts = distinct_users.size_of_union(everyone), distinct_users.size_of_union(verified)
-        yield Listing(survivor, place, survivor, moved, *counts)
+        yield Listing(survivor, place, survivor, moved, *counts, group)
         for other in others:
             # A visit somewhere else must not show its visitor where the survivor is.
             is_far = places[other].HasField("location") and not are_near(

@@ -5,21 +5,34 @@ from collections.abc import Sequence
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from wherenext.common import clock
-from wherenext.domain import unverified
+from wherenext.domain import query_location, unverified
+from wherenext.domain.event_deletions import SELECTOR_BYTES
+from wherenext.domain.interactions import INTERACTION_KINDS
 from wherenext.domain.keys import PHRASE_PREFIX, PLACE_PREFIX
 from wherenext.domain.place_fields import PLACE_FIELDS, set_fields
 from wherenext.domain.query_location import TRAVEL_MODES
 from wherenext.domain.weather import CONDITION_CODES, CONDITIONS
 from wherenext.errors import InvalidInput
 from wherenext.v1.records_pb2 import (
+    ArchivedEvent,
     DateCutoff,
     Deletion,
     Erasure,
+    EventDeletion,
     PhraseBan,
     PlaceDeletion,
     ServedList,
+    UserMerge,
 )
-from wherenext.v1.resources_pb2 import CheckIn, Location, Place, Query, Route, WeatherObservation
+from wherenext.v1.resources_pb2 import (
+    CheckIn,
+    Interaction,
+    Location,
+    Place,
+    Query,
+    Route,
+    WeatherObservation,
+)
 
 MAX_ID_LENGTH = 128
 MAX_TEXT_LENGTH = 256
@@ -76,9 +89,10 @@ def check_route(route: Route) -> None:
         raise InvalidInput(f"route.travel_mode must be one of {', '.join(TRAVEL_MODES[1:])}")
 
 
-def _check_event(event: CheckIn | Query, received: int) -> None:
+def _check_event(event: CheckIn | Query | Interaction, received: int) -> None:
     check_id("user_id", event.user_id)
     check_text("event_id", event.event_id, MAX_ID_LENGTH)
+    check_text("list_id", event.list_id, MAX_ID_LENGTH)
     check_past_time("event_time", event.event_time, received)
 
 
@@ -87,17 +101,24 @@ def check_check_in(check_in: CheckIn, received: int) -> None:
     check_id("place_id", check_in.place_id)
 
 
-def _check_phrase(text: str) -> None:
+def check_interaction(interaction: Interaction, received: int) -> None:
+    _check_event(interaction, received)
+    check_id("place_id", interaction.place_id)
+    if interaction.kind.lower() not in INTERACTION_KINDS:
+        raise InvalidInput(f"kind must be one of {', '.join(INTERACTION_KINDS)}")
+
+
+def check_phrase(text: str, field: str = "text") -> None:
     if not text.strip():
-        raise InvalidInput("text is required")
+        raise InvalidInput(f"{field} is required")
     if text[0] == unverified.MARK:
-        raise InvalidInput("text may not start with U+0000")
-    check_text("text", text)
+        raise InvalidInput(f"{field} may not start with U+0000")
+    check_text(field, text)
 
 
 def check_query(query: Query, received: int) -> None:
     _check_event(query, received)
-    _check_phrase(query.text)
+    check_phrase(query.text)
     if query.HasField("location"):
         check_location("location", query.location)
     if query.HasField("route"):
@@ -148,14 +169,34 @@ def check_observation(observation: WeatherObservation, received: int) -> None:
     check_condition("condition", observation.condition)
 
 
-def check_user_hash(item: Deletion | DateCutoff | Erasure | ServedList, received: int) -> None:
+def check_user_hash(
+    item: Deletion | DateCutoff | EventDeletion | UserMerge | Erasure | ServedList, received: int
+) -> None:
     if len(item.user_hash) != 16:
         raise InvalidInput("user_hash must be 16 bytes")
 
 
-def check_date_cutoff(item: DateCutoff | Erasure, received: int) -> None:
+def check_date_cutoff(item: DateCutoff, received: int) -> None:
     check_user_hash(item, received)
     check_past_time("through_time", item.through_time, received)
+
+
+def check_event_deletion(item: EventDeletion, received: int) -> None:
+    check_user_hash(item, received)
+    _check_kind_code(item.kind)
+    if any(len(selector) != SELECTOR_BYTES for selector in item.selectors):
+        raise InvalidInput(f"selectors must be {SELECTOR_BYTES} bytes each")
+
+
+def _check_kind_code(code: int) -> None:
+    if code > 2:
+        raise InvalidInput("kind must be 0, 1 or 2")
+
+
+def check_user_merge(merge: UserMerge, received: int) -> None:
+    check_user_hash(merge, received)
+    if len(merge.into_hash) != 16 or merge.into_hash == merge.user_hash:
+        raise InvalidInput("into_hash must be the 16 bytes of another user")
 
 
 def check_place_deletion(deletion: PlaceDeletion, received: int) -> None:
@@ -163,13 +204,27 @@ def check_place_deletion(deletion: PlaceDeletion, received: int) -> None:
 
 
 def check_ban(ban: PhraseBan, received: int) -> None:
-    _check_phrase(ban.text)
+    check_phrase(ban.text)
 
 
 def check_erasure(erasure: Erasure, received: int) -> None:
-    check_date_cutoff(erasure, received)
+    check_user_hash(erasure, received)
+    if erasure.HasField("through_time"):
+        check_past_time("through_time", erasure.through_time, received)
+    for deletion in erasure.deletions:
+        check_event_deletion(deletion, received)
+    for event in erasure.kept:
+        _check_archived(event, received)
     if not all(key.startswith((PLACE_PREFIX, PHRASE_PREFIX)) for key in erasure.crowd_keys):
         raise InvalidInput("crowd_keys must be those of places and phrases")
+
+
+def _check_archived(event: ArchivedEvent, received: int) -> None:
+    _check_kind_code(event.kind)
+    is_query = event.kind == 1
+    is_dated = 0 <= event.clock_skew < event.time <= received + CLOCK_TOLERANCE
+    if not (is_dated and event.subject and len(event.location) == is_query * query_location.SIZE):
+        raise InvalidInput("kept must hold events as the archive has them")
 
 
 def check_served(served: ServedList, received: int) -> None:

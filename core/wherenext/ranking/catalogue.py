@@ -17,6 +17,7 @@ from wherenext.domain.visibility import is_visible, min_visitors
 from wherenext.domain.weather import WeatherTable, cell_at
 from wherenext.ranking.base import AVERAGE_PRIOR, Items
 from wherenext.ranking.category_sets import CategorySets
+from wherenext.ranking.crowd import Crowd
 from wherenext.ranking.opening_table import OpeningTable
 from wherenext.ranking.place_types import APPEAL, type_of
 from wherenext.v1.resources_pb2 import Location, Place
@@ -48,6 +49,7 @@ class Catalogue(Items):
         self._classified = lru_cache(maxsize=16_384)(self._classify)
         self.opening = OpeningTable()
         self.weather = WeatherTable()
+        self.crowd = Crowd()
         self.time_zones = Zones()
         self.points = np.zeros((1, 3))
         self.zones = np.zeros(1, np.int64)
@@ -91,6 +93,7 @@ class Catalogue(Items):
                 place = Place(place_id=place_id, location=Location(), hidden=True)
             self.put(place, listing.visitors, listing.verified)
             row = self.rows[place_id]
+            self.crowd.put_stored(row, listing.group)
             self.moved.pop(row, None)
             self.survivors.pop(row, None)
             if is_duplicate:

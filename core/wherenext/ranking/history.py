@@ -27,7 +27,7 @@ class History(NamedTuple):
             np.frombuffer(window.slots, np.uint8),
             np.frombuffer(window.times, "<i8"),
         )
-        if until is not None and rows and history.times[0] > until:
+        if until is not None and rows and history.latest[0] > until:
             history = history._before(until)
         return history._tidied() if 0 in rows or len(set(rows)) < len(rows) else history
 

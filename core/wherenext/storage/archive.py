@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +15,14 @@ from wherenext.errors import Damaged, InvalidInput
 from wherenext.settings import Settings
 from wherenext.storage.archive_files import ROOT, File, Gap, Part, Segment, file_named, gap_named
 from wherenext.storage.archive_tables import SCHEMAS, as_batch, as_observation, as_place
+from wherenext.storage.batch import DecodedBatch
 from wherenext.storage.files import PARTIAL, Folder
-from wherenext.storage.records import DecodedBatch
 from wherenext.v1.resources_pb2 import Place, WeatherObservation
 
 _VERSION_KEY = b"format_version"  # in each file's metadata; a file without it is of version 1
 # Where a file differs from its table in archive_tables.
-_STORED_NAMES = {"kind": "is_query", "location": "detail", "clock_skew": "lead"}
-_STORED_TYPES = {"is_query": pa.bool_(), "time": pa.timestamp("us", "UTC")}
+_STORED_NAMES = {"location": "detail", "clock_skew": "lead"}
+_STORED_TYPES = {"time": pa.timestamp("us", "UTC")}
 _ADDED_IN_VERSION_2: dict[Topic, dict[str, Any]] = {
     Topic.PLACES: {
         **dict.fromkeys(("categories", "brand", "address", "other_names", "opening_hours"), ""),
@@ -30,17 +31,32 @@ _ADDED_IN_VERSION_2: dict[Topic, dict[str, Any]] = {
     },
     Topic.DELETIONS: {"dropped_through": 0, "place_id": None, "phrase": None, "is_banned": None},
 }
+_ADDED_IN_VERSION_3: dict[Topic, dict[str, Any]] = {
+    Topic.EVENTS: {"list_id": ""},
+    Topic.DELETIONS: {"merged_into": None, "merged_since": None},
+    Topic.SERVED: {"list_id": "", "surface": ""},
+}
 
 
-def _with_the_columns_of_version_2(stored: tuple[Topic, pa.Table]) -> tuple[Topic, pa.Table]:
+def _with_columns(
+    added: dict[Topic, dict[str, Any]], stored: tuple[Topic, pa.Table]
+) -> tuple[Topic, pa.Table]:
     topic, table = stored
-    for name, value in _ADDED_IN_VERSION_2.get(topic, {}).items():
+    for name, value in added.get(topic, {}).items():
         table = table.append_column(name, pa.repeat(value, len(table)))
     return topic, table
 
 
+def _with_any_kind(stored: tuple[Topic, pa.Table]) -> tuple[Topic, pa.Table]:
+    topic, table = _with_columns(_ADDED_IN_VERSION_3, stored)
+    names = ["kind" if name == "is_query" else name for name in table.column_names]
+    return topic, table.rename_columns(names)
+
+
 # A migration takes a topic and the table of one file, as it is stored, and returns both.
-ARCHIVE_FORMAT = Format("the archive", migrations=(_with_the_columns_of_version_2,))
+ARCHIVE_FORMAT = Format(
+    "the archive", migrations=(partial(_with_columns, _ADDED_IN_VERSION_2), _with_any_kind)
+)
 
 
 class Archive:
@@ -118,7 +134,7 @@ class Archive:
             yield from table.to_pylist()
 
     def removals(self) -> DecodedBatch:
-        """Every deletion and ban."""
+        """Every merge, ban, and deletion of a user or a place."""
         batch = DecodedBatch()
         for _, table in self.tables(Topic.DELETIONS):
             batch.add_removals(as_batch(Topic.DELETIONS, table))

@@ -7,17 +7,20 @@ import pyarrow as pa
 
 from wherenext.common import clock
 from wherenext.domain import place_fields
+from wherenext.domain.cutoff import Cutoff, Merge
+from wherenext.domain.events import Event
 from wherenext.domain.kinds import KIND_OF_CODE, Topic
 from wherenext.domain.phrases import Ban
 from wherenext.domain.place_fields import PLACE_COLUMNS
 from wherenext.domain.places import update_time
-from wherenext.domain.window import Cutoff, Event
-from wherenext.storage.records import DecodedBatch
+from wherenext.storage.batch import DecodedBatch
 from wherenext.v1.resources_pb2 import Location, Place, WeatherObservation
 
 _TYPES = {str: pa.string(), bool: pa.bool_(), float: pa.float64()}
 _USER, _TIME = ("user_hash", pa.binary(16)), ("time", pa.int64())
 _KIND = ("kind", pa.uint8())  # an EventKind's code
+# Added to the kind in a row that is a deletion of events, whose subject is its selector in hex.
+DELETION = 128
 SCHEMAS = {
     Topic.EVENTS: pa.schema(
         [
@@ -29,6 +32,7 @@ SCHEMAS = {
             ("event_id", pa.string()),
             ("location", pa.binary()),
             ("clock_skew", pa.int64()),
+            ("list_id", pa.string()),
         ]
     ),
     Topic.PLACES: pa.schema(
@@ -52,10 +56,20 @@ SCHEMAS = {
             ("place_id", pa.string()),
             ("phrase", pa.string()),
             ("is_banned", pa.bool_()),
+            ("merged_into", pa.binary(16)),
+            ("merged_since", pa.int64()),
         ]
     ),
     Topic.SERVED: pa.schema(
-        [_USER, _TIME, _KIND, ("version", pa.string()), ("items", pa.list_(pa.string()))]
+        [
+            _USER,
+            _TIME,
+            _KIND,
+            ("version", pa.string()),
+            ("items", pa.list_(pa.string())),
+            ("list_id", pa.string()),
+            ("surface", pa.string()),
+        ]
     ),
 }
 
@@ -74,6 +88,10 @@ def _as_rows(topic: Topic, batch: DecodedBatch) -> Iterable[tuple[Any, ...]]:
             for kind, by_user in batch.events.items():
                 for user, events in by_user.items():
                     yield from ((user, kind.code, *event) for event in events)
+            for kind, of_users in batch.event_deletions.items():
+                for user, deletions in of_users.items():
+                    for selector, time in deletions.items():
+                        yield user, kind.code + DELETION, *Event(time, selector.hex())
         case Topic.PLACES:
             for place, received in batch.places:
                 given = *place_fields.to_row(place), " ".join(place.clear_fields), place.undated
@@ -84,15 +102,18 @@ def _as_rows(topic: Topic, batch: DecodedBatch) -> Iterable[tuple[Any, ...]]:
                 yield clock.micros(seen.event_time), at.latitude, at.longitude, seen.condition
         case Topic.DELETIONS:
             for user, cutoff in batch.deletions.items():
-                yield user, *cutoff, None, None, None
+                yield user, cutoff.deletion, cutoff.dropped_through, None, None, None, None, None
+                for merge in cutoff.merges:
+                    yield user, merge.time, 0, None, None, None, merge.into, merge.since
             for place_id, time in batch.place_deletions.items():
-                yield None, time, None, place_id, None, None
+                yield None, time, None, place_id, None, None, None, None
             for folded, ban in batch.bans.items():
-                yield None, ban.time, None, None, folded, ban.is_banned
+                yield None, ban.time, None, None, folded, ban.is_banned, None, None
         case Topic.SERVED:
             for shown in batch.served:
                 time, code = clock.micros(shown.serve_time), int(shown.is_query)
-                yield shown.user_hash, time, code, shown.version, list(shown.items)
+                listed = shown.version, list(shown.items), shown.list_id, shown.surface
+                yield shown.user_hash, time, code, *listed
 
 
 def as_batch(topic: Topic, table: pa.Table) -> DecodedBatch:
@@ -100,12 +121,18 @@ def as_batch(topic: Topic, table: pa.Table) -> DecodedBatch:
     batch = DecodedBatch()
     for row in table.to_pylist():
         match topic:
+            case Topic.EVENTS if row["kind"] >= DELETION:
+                kind, selector = KIND_OF_CODE[row["kind"] - DELETION], bytes.fromhex(row["subject"])
+                batch.add_event_deletions(kind, row["user_hash"], {selector: row["time"]})
             case Topic.EVENTS:
                 batch.events[KIND_OF_CODE[row["kind"]]][row["user_hash"]].append(as_event(row))
             case Topic.PLACES:
                 batch.places.append((as_place(row), row["time"]))
             case Topic.WEATHER:
                 batch.weather.append(as_observation(row))
+            case Topic.DELETIONS if row["merged_into"]:
+                merge = Merge(row["time"], row["merged_into"], row["merged_since"])
+                batch.add_deletion(row["user_hash"], Cutoff.of_merge(merge))
             case Topic.DELETIONS if row["user_hash"]:
                 batch.add_deletion(row["user_hash"], Cutoff(row["time"], row["dropped_through"]))
             case Topic.DELETIONS if row["place_id"]:

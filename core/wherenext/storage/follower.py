@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator
 
 from wherenext.domain.kinds import Topic
+from wherenext.storage.batch import DecodedBatch
 from wherenext.storage.log import Log
-from wherenext.storage.records import DecodedBatch, unpack
+from wherenext.storage.records import unpack
 
 _RECORDS_PER_STEP = 200
 

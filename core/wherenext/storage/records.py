@@ -2,24 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
 from wherenext.common import clock
-from wherenext.common.formats import Format
+from wherenext.common.formats import Format, unchanged
 from wherenext.domain import kinds
 from wherenext.domain.codec import state_zeros
-from wherenext.domain.kinds import EVENT_KINDS, KINDS, EventKind, ItemKind, Topic
+from wherenext.domain.cutoff import Cutoff, Merge
+from wherenext.domain.events import Event
+from wherenext.domain.kinds import KIND_OF_CODE, KINDS, EventKind, ItemKind, Topic
 from wherenext.domain.phrases import Ban
 from wherenext.domain.text import fold
 from wherenext.domain.validation import check_past_time
-from wherenext.domain.window import NO_CUTOFF, Cutoff, Event, user_hash
+from wherenext.domain.window import user_hash
 from wherenext.errors import InvalidInput
+from wherenext.storage.batch import DecodedBatch
 from wherenext.storage.log import ConsumedRecord, ProducedRecord
-from wherenext.v1.records_pb2 import DeadLetter, Record, ServedList
-from wherenext.v1.resources_pb2 import Place, WeatherObservation
+from wherenext.v1.records_pb2 import DeadLetter, Erasure, EventDeletion, Record
 
 
 def _with_whole_locations(record: Record) -> Record:
@@ -30,45 +31,9 @@ def _with_whole_locations(record: Record) -> Record:
     return record
 
 
-RECORD_FORMAT = Format("a record", migrations=(_with_whole_locations,))
+RECORD_FORMAT = Format("a record", migrations=(_with_whole_locations, unchanged))
 DEAD_LETTER_FORMAT: Format[DeadLetter] = Format("a dead letter", migrations=())
 _RECORD_BYTES = 900_000  # leaves room under Kafka's default limit of 1 MB
-
-
-@dataclass
-class DecodedBatch:
-    """What some records hold, checked. Users are named by their hashes."""
-
-    events: dict[EventKind, dict[bytes, list[Event]]] = field(
-        default_factory=lambda: {kind: defaultdict(list) for kind in EVENT_KINDS}
-    )
-    places: list[tuple[Place, int]] = field(default_factory=list)  # with the time received
-    weather: list[WeatherObservation] = field(default_factory=list)
-    deletions: dict[bytes, Cutoff] = field(default_factory=dict)  # by user
-    place_deletions: dict[str, int] = field(default_factory=dict)  # each place's latest
-    bans: dict[str, Ban] = field(default_factory=dict)  # by folded text
-    # For each user, the keys of the places and phrases that must stop counting them.
-    counts_left: dict[bytes, set[bytes]] = field(default_factory=lambda: defaultdict(set))
-    served: list[ServedList] = field(default_factory=list)
-    dead_letters: list[DeadLetter] = field(default_factory=list)
-
-    def add_deletion(self, user: bytes, cutoff: Cutoff) -> None:
-        self.deletions[user] = cutoff.joined(self.deletions.get(user, NO_CUTOFF))
-
-    def add_place_deletion(self, place_id: str, time: int) -> None:
-        self.place_deletions[place_id] = max(time, self.place_deletions.get(place_id, 0))
-
-    def add_ban(self, folded: str, ban: Ban) -> None:
-        self.bans[folded] = max(ban, self.bans.get(folded, ban))
-
-    def add_removals(self, other: "DecodedBatch") -> None:
-        """Its deletions and bans."""
-        for user, cutoff in other.deletions.items():
-            self.add_deletion(user, cutoff)
-        for place_id, time in other.place_deletions.items():
-            self.add_place_deletion(place_id, time)
-        for folded, ban in other.bans.items():
-            self.add_ban(folded, ban)
 
 
 def pack(
@@ -171,6 +136,12 @@ def _add_items(
         case kinds.DATE_CUTOFFS:
             for each in items:
                 batch.add_deletion(each.user_hash, Cutoff(0, clock.micros(each.through_time)))
+        case kinds.EVENT_DELETIONS:
+            _add_event_deletions(batch, items, received)
+        case kinds.USER_MERGES:
+            for each in items:
+                merge = Merge(received, each.into_hash, each.since_micros)
+                batch.add_deletion(each.user_hash, Cutoff.of_merge(merge))
         case kinds.PLACE_DELETIONS:
             for deletion in items:
                 batch.add_place_deletion(deletion.place_id, received)
@@ -179,10 +150,25 @@ def _add_items(
                 batch.add_ban(fold(ban.text), Ban(received, not ban.lifted))
         case kinds.ERASURES:
             for erasure in items:
-                batch.add_deletion(erasure.user_hash, Cutoff(clock.micros(erasure.through_time)))
-                batch.counts_left[erasure.user_hash].update(erasure.crowd_keys)
+                _add_erasure(batch, erasure, received)
         case kinds.SERVED:
             batch.served += items
+
+
+def _add_event_deletions(batch: DecodedBatch, items: Iterable[EventDeletion], time: int) -> None:
+    for each in items:
+        deletions = dict.fromkeys(each.selectors, time)
+        batch.add_event_deletions(KIND_OF_CODE[each.kind], each.user_hash, deletions)
+
+
+def _add_erasure(batch: DecodedBatch, erasure: Erasure, received: int) -> None:
+    user = erasure.user_hash
+    batch.add_deletion(user, Cutoff(clock.micros(erasure.through_time)))
+    batch.recounted[user].update(erasure.crowd_keys)
+    _add_event_deletions(batch, erasure.deletions, received)
+    for each in erasure.kept:
+        event = Event._make(getattr(each, name) for name in Event._fields)
+        batch.inherited[KIND_OF_CODE[each.kind]][user].events.append(event)
 
 
 def _dead_letter(consumed: ConsumedRecord, reason: str, value: bytes) -> DeadLetter:

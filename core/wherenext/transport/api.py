@@ -70,6 +70,10 @@ METHODS = {
         ),
         Method(EVENTS, "GetUser", "GET", "/v1/users/{user_id}", Access.OWN_USER),
         Method(EVENTS, "DeleteUser", "DELETE", "/v1/users/{user_id}", Access.OWN_USER),
+        Method(
+            EVENTS, "DeleteEvents", "POST", "/v1/users/{user_id}/events:delete", Access.OWN_USER
+        ),
+        Method(EVENTS, "MergeUsers", "POST", "/v1/users/{user_id}:merge", Access.NOTHING),
         Method(EVENTS, "GetPlace", "GET", "/v1/places/{place_id}", Access.AS_USER),
         Method(EVENTS, "DeletePlace", "DELETE", "/v1/places/{place_id}", Access.NOTHING),
         Method(EVENTS, "BanPhrase", "POST", "/v1/phrases:ban", Access.NOTHING),
@@ -84,6 +88,7 @@ METHODS = {
             is_batch=True,
             max_bytes=MAX_REQUEST_BYTES,
         ),
+        Method(RECOMMENDER, "Related", "POST", "/v1/related", Access.AS_USER, max_bytes=2**20),
         Method(RECOMMENDER, "Suggest", "POST", "/v1/suggest", Access.OWN_USER),
     )
 }

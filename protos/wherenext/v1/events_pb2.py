@@ -22,48 +22,57 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from wherenext.v1 import resources_pb2 as wherenext_dot_v1_dot_resources__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19wherenext/v1/events.proto\x12\x0cwherenext.v1\x1a\x1cwherenext/v1/resources.proto\"\xb8\x01\n\x0ePublishRequest\x12(\n\tcheck_ins\x18\x01 \x03(\x0b\x32\x15.wherenext.v1.CheckIn\x12$\n\x07queries\x18\x02 \x03(\x0b\x32\x13.wherenext.v1.Query\x12#\n\x06places\x18\x03 \x03(\x0b\x32\x13.wherenext.v1.Place\x12\x31\n\x07weather\x18\x04 \x03(\x0b\x32 .wherenext.v1.WeatherObservation\"\x85\x01\n\x0fPublishResponse\x12)\n\x08rejected\x18\x01 \x03(\x0b\x32\x17.wherenext.v1.Rejection\x12-\n\x08withheld\x18\x02 \x03(\x0b\x32\x1b.wherenext.v1.WithheldCount\x12\x18\n\x10unreadable_hours\x18\x03 \x03(\x05\"F\n\rWithheldCount\x12&\n\x06reason\x18\x01 \x01(\x0e\x32\x16.wherenext.v1.Withheld\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\"H\n\tRejection\x12\x0c\n\x04list\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x01(\x05\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0e\n\x06\x65rased\x18\x04 \x01(\x08\"!\n\x0eGetUserRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\"\x86\x01\n\x0fGetUserResponse\x12(\n\tcheck_ins\x18\x01 \x03(\x0b\x32\x15.wherenext.v1.CheckIn\x12$\n\x07queries\x18\x02 \x03(\x0b\x32\x13.wherenext.v1.Query\x12#\n\x06places\x18\x03 \x03(\x0b\x32\x13.wherenext.v1.Place\"$\n\x11\x44\x65leteUserRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\"\x14\n\x12\x44\x65leteUserResponse\"E\n\x0fGetPlaceRequest\x12\x10\n\x08place_id\x18\x01 \x01(\t\x12\x14\n\x07user_id\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\n\n\x08_user_id\"\x9d\x01\n\x10GetPlaceResponse\x12\"\n\x05place\x18\x01 \x01(\x0b\x32\x13.wherenext.v1.Place\x12\x14\n\x07is_open\x18\x02 \x01(\x08H\x00\x88\x01\x01\x12(\n\x08withheld\x18\x03 \x01(\x0e\x32\x16.wherenext.v1.Withheld\x12\x19\n\x11verified_visitors\x18\x04 \x01(\x05\x42\n\n\x08_is_open\"&\n\x12\x44\x65letePlaceRequest\x12\x10\n\x08place_id\x18\x01 \x01(\t\"\x15\n\x13\x44\x65letePlaceResponse\" \n\x10\x42\x61nPhraseRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\"\x13\n\x11\x42\x61nPhraseResponse\"\"\n\x12UnbanPhraseRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\"\x15\n\x13UnbanPhraseResponse2\xaa\x04\n\x06\x45vents\x12\x46\n\x07Publish\x12\x1c.wherenext.v1.PublishRequest\x1a\x1d.wherenext.v1.PublishResponse\x12\x46\n\x07GetUser\x12\x1c.wherenext.v1.GetUserRequest\x1a\x1d.wherenext.v1.GetUserResponse\x12O\n\nDeleteUser\x12\x1f.wherenext.v1.DeleteUserRequest\x1a .wherenext.v1.DeleteUserResponse\x12I\n\x08GetPlace\x12\x1d.wherenext.v1.GetPlaceRequest\x1a\x1e.wherenext.v1.GetPlaceResponse\x12R\n\x0b\x44\x65letePlace\x12 .wherenext.v1.DeletePlaceRequest\x1a!.wherenext.v1.DeletePlaceResponse\x12L\n\tBanPhrase\x12\x1e.wherenext.v1.BanPhraseRequest\x1a\x1f.wherenext.v1.BanPhraseResponse\x12R\n\x0bUnbanPhrase\x12 .wherenext.v1.UnbanPhraseRequest\x1a!.wherenext.v1.UnbanPhraseResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19wherenext/v1/events.proto\x12\x0cwherenext.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cwherenext/v1/resources.proto\"\xe9\x01\n\x0ePublishRequest\x12(\n\tcheck_ins\x18\x01 \x03(\x0b\x32\x15.wherenext.v1.CheckIn\x12$\n\x07queries\x18\x02 \x03(\x0b\x32\x13.wherenext.v1.Query\x12#\n\x06places\x18\x03 \x03(\x0b\x32\x13.wherenext.v1.Place\x12\x31\n\x07weather\x18\x04 \x03(\x0b\x32 .wherenext.v1.WeatherObservation\x12/\n\x0cinteractions\x18\x05 \x03(\x0b\x32\x19.wherenext.v1.Interaction\"\x85\x01\n\x0fPublishResponse\x12)\n\x08rejected\x18\x01 \x03(\x0b\x32\x17.wherenext.v1.Rejection\x12-\n\x08withheld\x18\x02 \x03(\x0b\x32\x1b.wherenext.v1.WithheldCount\x12\x18\n\x10unreadable_hours\x18\x03 \x03(\x05\"F\n\rWithheldCount\x12&\n\x06reason\x18\x01 \x01(\x0e\x32\x16.wherenext.v1.Withheld\x12\r\n\x05\x63ount\x18\x02 \x01(\x05\"H\n\tRejection\x12\x0c\n\x04list\x18\x01 \x01(\t\x12\r\n\x05index\x18\x02 \x01(\x05\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0e\n\x06\x65rased\x18\x04 \x01(\x08\"!\n\x0eGetUserRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\"\xed\x01\n\x0fGetUserResponse\x12(\n\tcheck_ins\x18\x01 \x03(\x0b\x32\x15.wherenext.v1.CheckIn\x12$\n\x07queries\x18\x02 \x03(\x0b\x32\x13.wherenext.v1.Query\x12#\n\x06places\x18\x03 \x03(\x0b\x32\x13.wherenext.v1.Place\x12/\n\x0cinteractions\x18\x04 \x03(\x0b\x32\x19.wherenext.v1.Interaction\x12\x17\n\x0fsaved_place_ids\x18\x05 \x03(\t\x12\x1b\n\x13\x64ismissed_place_ids\x18\x06 \x03(\t\"$\n\x11\x44\x65leteUserRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\"\x14\n\x12\x44\x65leteUserResponse\"\xa0\x01\n\x13\x44\x65leteEventsRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12\x11\n\tevent_ids\x18\x02 \x03(\t\x12\x11\n\tplace_ids\x18\x03 \x03(\t\x12\x13\n\x0bquery_texts\x18\x04 \x03(\t\x12\r\n\x05kinds\x18\x05 \x03(\t\x12.\n\nevent_time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x16\n\x14\x44\x65leteEventsResponse\":\n\x11MergeUsersRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12\x14\n\x0c\x66rom_user_id\x18\x02 \x01(\t\"\x14\n\x12MergeUsersResponse\"E\n\x0fGetPlaceRequest\x12\x10\n\x08place_id\x18\x01 \x01(\t\x12\x14\n\x07user_id\x18\x02 \x01(\tH\x00\x88\x01\x01\x42\n\n\x08_user_id\"\x9d\x01\n\x10GetPlaceResponse\x12\"\n\x05place\x18\x01 \x01(\x0b\x32\x13.wherenext.v1.Place\x12\x14\n\x07is_open\x18\x02 \x01(\x08H\x00\x88\x01\x01\x12(\n\x08withheld\x18\x03 \x01(\x0e\x32\x16.wherenext.v1.Withheld\x12\x19\n\x11verified_visitors\x18\x04 \x01(\x05\x42\n\n\x08_is_open\"&\n\x12\x44\x65letePlaceRequest\x12\x10\n\x08place_id\x18\x01 \x01(\t\"\x15\n\x13\x44\x65letePlaceResponse\" \n\x10\x42\x61nPhraseRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\"\x13\n\x11\x42\x61nPhraseResponse\"\"\n\x12UnbanPhraseRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\"\x15\n\x13UnbanPhraseResponse2\xd2\x05\n\x06\x45vents\x12\x46\n\x07Publish\x12\x1c.wherenext.v1.PublishRequest\x1a\x1d.wherenext.v1.PublishResponse\x12\x46\n\x07GetUser\x12\x1c.wherenext.v1.GetUserRequest\x1a\x1d.wherenext.v1.GetUserResponse\x12O\n\nDeleteUser\x12\x1f.wherenext.v1.DeleteUserRequest\x1a .wherenext.v1.DeleteUserResponse\x12U\n\x0c\x44\x65leteEvents\x12!.wherenext.v1.DeleteEventsRequest\x1a\".wherenext.v1.DeleteEventsResponse\x12O\n\nMergeUsers\x12\x1f.wherenext.v1.MergeUsersRequest\x1a .wherenext.v1.MergeUsersResponse\x12I\n\x08GetPlace\x12\x1d.wherenext.v1.GetPlaceRequest\x1a\x1e.wherenext.v1.GetPlaceResponse\x12R\n\x0b\x44\x65letePlace\x12 .wherenext.v1.DeletePlaceRequest\x1a!.wherenext.v1.DeletePlaceResponse\x12L\n\tBanPhrase\x12\x1e.wherenext.v1.BanPhraseRequest\x1a\x1f.wherenext.v1.BanPhraseResponse\x12R\n\x0bUnbanPhrase\x12 .wherenext.v1.UnbanPhraseRequest\x1a!.wherenext.v1.UnbanPhraseResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'wherenext.v1.events_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PUBLISHREQUEST']._serialized_start=74
-  _globals['_PUBLISHREQUEST']._serialized_end=258
-  _globals['_PUBLISHRESPONSE']._serialized_start=261
-  _globals['_PUBLISHRESPONSE']._serialized_end=394
-  _globals['_WITHHELDCOUNT']._serialized_start=396
-  _globals['_WITHHELDCOUNT']._serialized_end=466
-  _globals['_REJECTION']._serialized_start=468
-  _globals['_REJECTION']._serialized_end=540
-  _globals['_GETUSERREQUEST']._serialized_start=542
-  _globals['_GETUSERREQUEST']._serialized_end=575
-  _globals['_GETUSERRESPONSE']._serialized_start=578
-  _globals['_GETUSERRESPONSE']._serialized_end=712
-  _globals['_DELETEUSERREQUEST']._serialized_start=714
-  _globals['_DELETEUSERREQUEST']._serialized_end=750
-  _globals['_DELETEUSERRESPONSE']._serialized_start=752
-  _globals['_DELETEUSERRESPONSE']._serialized_end=772
-  _globals['_GETPLACEREQUEST']._serialized_start=774
-  _globals['_GETPLACEREQUEST']._serialized_end=843
-  _globals['_GETPLACERESPONSE']._serialized_start=846
-  _globals['_GETPLACERESPONSE']._serialized_end=1003
-  _globals['_DELETEPLACEREQUEST']._serialized_start=1005
-  _globals['_DELETEPLACEREQUEST']._serialized_end=1043
-  _globals['_DELETEPLACERESPONSE']._serialized_start=1045
-  _globals['_DELETEPLACERESPONSE']._serialized_end=1066
-  _globals['_BANPHRASEREQUEST']._serialized_start=1068
-  _globals['_BANPHRASEREQUEST']._serialized_end=1100
-  _globals['_BANPHRASERESPONSE']._serialized_start=1102
-  _globals['_BANPHRASERESPONSE']._serialized_end=1121
-  _globals['_UNBANPHRASEREQUEST']._serialized_start=1123
-  _globals['_UNBANPHRASEREQUEST']._serialized_end=1157
-  _globals['_UNBANPHRASERESPONSE']._serialized_start=1159
-  _globals['_UNBANPHRASERESPONSE']._serialized_end=1180
-  _globals['_EVENTS']._serialized_start=1183
-  _globals['_EVENTS']._serialized_end=1737
+  _globals['_PUBLISHREQUEST']._serialized_start=107
+  _globals['_PUBLISHREQUEST']._serialized_end=340
+  _globals['_PUBLISHRESPONSE']._serialized_start=343
+  _globals['_PUBLISHRESPONSE']._serialized_end=476
+  _globals['_WITHHELDCOUNT']._serialized_start=478
+  _globals['_WITHHELDCOUNT']._serialized_end=548
+  _globals['_REJECTION']._serialized_start=550
+  _globals['_REJECTION']._serialized_end=622
+  _globals['_GETUSERREQUEST']._serialized_start=624
+  _globals['_GETUSERREQUEST']._serialized_end=657
+  _globals['_GETUSERRESPONSE']._serialized_start=660
+  _globals['_GETUSERRESPONSE']._serialized_end=897
+  _globals['_DELETEUSERREQUEST']._serialized_start=899
+  _globals['_DELETEUSERREQUEST']._serialized_end=935
+  _globals['_DELETEUSERRESPONSE']._serialized_start=937
+  _globals['_DELETEUSERRESPONSE']._serialized_end=957
+  _globals['_DELETEEVENTSREQUEST']._serialized_start=960
+  _globals['_DELETEEVENTSREQUEST']._serialized_end=1120
+  _globals['_DELETEEVENTSRESPONSE']._serialized_start=1122
+  _globals['_DELETEEVENTSRESPONSE']._serialized_end=1144
+  _globals['_MERGEUSERSREQUEST']._serialized_start=1146
+  _globals['_MERGEUSERSREQUEST']._serialized_end=1204
+  _globals['_MERGEUSERSRESPONSE']._serialized_start=1206
+  _globals['_MERGEUSERSRESPONSE']._serialized_end=1226
+  _globals['_GETPLACEREQUEST']._serialized_start=1228
+  _globals['_GETPLACEREQUEST']._serialized_end=1297
+  _globals['_GETPLACERESPONSE']._serialized_start=1300
+  _globals['_GETPLACERESPONSE']._serialized_end=1457
+  _globals['_DELETEPLACEREQUEST']._serialized_start=1459
+  _globals['_DELETEPLACEREQUEST']._serialized_end=1497
+  _globals['_DELETEPLACERESPONSE']._serialized_start=1499
+  _globals['_DELETEPLACERESPONSE']._serialized_end=1520
+  _globals['_BANPHRASEREQUEST']._serialized_start=1522
+  _globals['_BANPHRASEREQUEST']._serialized_end=1554
+  _globals['_BANPHRASERESPONSE']._serialized_start=1556
+  _globals['_BANPHRASERESPONSE']._serialized_end=1575
+  _globals['_UNBANPHRASEREQUEST']._serialized_start=1577
+  _globals['_UNBANPHRASEREQUEST']._serialized_end=1611
+  _globals['_UNBANPHRASERESPONSE']._serialized_start=1613
+  _globals['_UNBANPHRASERESPONSE']._serialized_end=1634
+  _globals['_EVENTS']._serialized_start=1637
+  _globals['_EVENTS']._serialized_end=2359
 # @@protoc_insertion_point(module_scope)

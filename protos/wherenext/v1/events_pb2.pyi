@@ -6,6 +6,7 @@ isort:skip_file
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from google.protobuf.internal import containers as _containers
 from wherenext.v1 import resources_pb2 as _resources_pb2
 import builtins as _builtins
@@ -29,6 +30,7 @@ class PublishRequest(_message.Message):
     QUERIES_FIELD_NUMBER: _builtins.int
     PLACES_FIELD_NUMBER: _builtins.int
     WEATHER_FIELD_NUMBER: _builtins.int
+    INTERACTIONS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def check_ins(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.CheckIn]:
         """Visits to places."""
@@ -45,6 +47,10 @@ class PublishRequest(_message.Message):
     def weather(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.WeatherObservation]:
         """Weather, for those who have their own source."""
 
+    @_builtins.property
+    def interactions(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.Interaction]:
+        """Views, saves, requests for directions and dismissals."""
+
     def __init__(
         self,
         *,
@@ -52,10 +58,11 @@ class PublishRequest(_message.Message):
         queries: _abc.Iterable[_resources_pb2.Query] | None = ...,
         places: _abc.Iterable[_resources_pb2.Place] | None = ...,
         weather: _abc.Iterable[_resources_pb2.WeatherObservation] | None = ...,
+        interactions: _abc.Iterable[_resources_pb2.Interaction] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["check_ins", b"check_ins", "places", b"places", "queries", b"queries", "weather", b"weather"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check_ins", b"check_ins", "interactions", b"interactions", "places", b"places", "queries", b"queries", "weather", b"weather"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -136,7 +143,7 @@ class Rejection(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     ERASED_FIELD_NUMBER: _builtins.int
     list: _builtins.str
-    """The request's list: "check_ins", "queries", "places" or "weather"."""
+    """The request's list: "check_ins", "queries", "interactions", "places" or "weather"."""
     index: _builtins.int
     """The item's position in that list, from 0."""
     reason: _builtins.str
@@ -190,6 +197,9 @@ class GetUserResponse(_message.Message):
     CHECK_INS_FIELD_NUMBER: _builtins.int
     QUERIES_FIELD_NUMBER: _builtins.int
     PLACES_FIELD_NUMBER: _builtins.int
+    INTERACTIONS_FIELD_NUMBER: _builtins.int
+    SAVED_PLACE_IDS_FIELD_NUMBER: _builtins.int
+    DISMISSED_PLACE_IDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def check_ins(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.CheckIn]:
         """The last 100 check-ins, oldest first. One at a duplicate names the survivor, if that is shown."""
@@ -200,7 +210,21 @@ class GetUserResponse(_message.Message):
 
     @_builtins.property
     def places(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.Place]:
-        """The places of those check-ins that the user may see, without their flags."""
+        """The places of those events, and of the latest 100 saves and 100 dismissals, that the user may
+        see, without their flags.
+        """
+
+    @_builtins.property
+    def interactions(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.Interaction]:
+        """The last 100 interactions, oldest first. Duplicates are named as in `check_ins`."""
+
+    @_builtins.property
+    def saved_place_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The places that they have saved, latest first."""
+
+    @_builtins.property
+    def dismissed_place_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The places that they have dismissed, latest first."""
 
     def __init__(
         self,
@@ -208,10 +232,13 @@ class GetUserResponse(_message.Message):
         check_ins: _abc.Iterable[_resources_pb2.CheckIn] | None = ...,
         queries: _abc.Iterable[_resources_pb2.Query] | None = ...,
         places: _abc.Iterable[_resources_pb2.Place] | None = ...,
+        interactions: _abc.Iterable[_resources_pb2.Interaction] | None = ...,
+        saved_place_ids: _abc.Iterable[_builtins.str] | None = ...,
+        dismissed_place_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["check_ins", b"check_ins", "places", b"places", "queries", b"queries"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["check_ins", b"check_ins", "dismissed_place_ids", b"dismissed_place_ids", "interactions", b"interactions", "places", b"places", "queries", b"queries", "saved_place_ids", b"saved_place_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -255,6 +282,120 @@ class DeleteUserResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___DeleteUserResponse: _TypeAlias = DeleteUserResponse  # noqa: Y015
+
+@_typing.final
+class DeleteEventsRequest(_message.Message):
+    """Asks to erase the events, so far, that match any entry of the three lists. They may have 100
+    entries in all.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    USER_ID_FIELD_NUMBER: _builtins.int
+    EVENT_IDS_FIELD_NUMBER: _builtins.int
+    PLACE_IDS_FIELD_NUMBER: _builtins.int
+    QUERY_TEXTS_FIELD_NUMBER: _builtins.int
+    KINDS_FIELD_NUMBER: _builtins.int
+    EVENT_TIME_FIELD_NUMBER: _builtins.int
+    user_id: _builtins.str
+    """Whose events."""
+    @_builtins.property
+    def event_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Events with these ids."""
+
+    @_builtins.property
+    def place_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Check-ins and interactions at these places, or at their duplicates."""
+
+    @_builtins.property
+    def query_texts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Queries with these texts. Letter case, accents and punctuation do not matter."""
+
+    @_builtins.property
+    def kinds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Only these kinds: "check_in", "query", "view", "save", "directions" or "dismiss". Defaults to all."""
+
+    @_builtins.property
+    def event_time(self) -> _timestamp_pb2.Timestamp:
+        """Of the events that `place_ids` and `query_texts` match, only those at exactly this time."""
+
+    def __init__(
+        self,
+        *,
+        user_id: _builtins.str = ...,
+        event_ids: _abc.Iterable[_builtins.str] | None = ...,
+        place_ids: _abc.Iterable[_builtins.str] | None = ...,
+        query_texts: _abc.Iterable[_builtins.str] | None = ...,
+        kinds: _abc.Iterable[_builtins.str] | None = ...,
+        event_time: _timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["event_time", b"event_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event_ids", b"event_ids", "event_time", b"event_time", "kinds", b"kinds", "place_ids", b"place_ids", "query_texts", b"query_texts", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteEventsRequest: _TypeAlias = DeleteEventsRequest  # noqa: Y015
+
+@_typing.final
+class DeleteEventsResponse(_message.Message):
+    """Says that the deletion has taken effect."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___DeleteEventsResponse: _TypeAlias = DeleteEventsResponse  # noqa: Y015
+
+@_typing.final
+class MergeUsersRequest(_message.Message):
+    """Asks to give an anonymous visitor's history to their account."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    USER_ID_FIELD_NUMBER: _builtins.int
+    FROM_USER_ID_FIELD_NUMBER: _builtins.int
+    user_id: _builtins.str
+    """The account."""
+    from_user_id: _builtins.str
+    """The visitor. Their later events are a new start."""
+    def __init__(
+        self,
+        *,
+        user_id: _builtins.str = ...,
+        from_user_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["from_user_id", b"from_user_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MergeUsersRequest: _TypeAlias = MergeUsersRequest  # noqa: Y015
+
+@_typing.final
+class MergeUsersResponse(_message.Message):
+    """Says that the merge has taken effect."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MergeUsersResponse: _TypeAlias = MergeUsersResponse  # noqa: Y015
 
 @_typing.final
 class GetPlaceRequest(_message.Message):

@@ -50,6 +50,16 @@ class EventsStub:
                 request_serializer=wherenext_dot_v1_dot_events__pb2.DeleteUserRequest.SerializeToString,
                 response_deserializer=wherenext_dot_v1_dot_events__pb2.DeleteUserResponse.FromString,
                 _registered_method=True)
+        self.DeleteEvents = channel.unary_unary(
+                '/wherenext.v1.Events/DeleteEvents',
+                request_serializer=wherenext_dot_v1_dot_events__pb2.DeleteEventsRequest.SerializeToString,
+                response_deserializer=wherenext_dot_v1_dot_events__pb2.DeleteEventsResponse.FromString,
+                _registered_method=True)
+        self.MergeUsers = channel.unary_unary(
+                '/wherenext.v1.Events/MergeUsers',
+                request_serializer=wherenext_dot_v1_dot_events__pb2.MergeUsersRequest.SerializeToString,
+                response_deserializer=wherenext_dot_v1_dot_events__pb2.MergeUsersResponse.FromString,
+                _registered_method=True)
         self.GetPlace = channel.unary_unary(
                 '/wherenext.v1.Events/GetPlace',
                 request_serializer=wherenext_dot_v1_dot_events__pb2.GetPlaceRequest.SerializeToString,
@@ -93,6 +103,21 @@ class EventsServicer:
 
     def DeleteUser(self, request, context):
         """Erases the user, and returns once their windows are empty. Later events are a new start.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteEvents(self, request, context):
+        """Erases some of a user's events, and returns once their windows are without them. That also
+        undoes a save or a dismissal.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def MergeUsers(self, request, context):
+        """Gives all that one user has done so far to another, and returns once the other's windows have it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -144,6 +169,16 @@ def add_EventsServicer_to_server(servicer, server):
                     servicer.DeleteUser,
                     request_deserializer=wherenext_dot_v1_dot_events__pb2.DeleteUserRequest.FromString,
                     response_serializer=wherenext_dot_v1_dot_events__pb2.DeleteUserResponse.SerializeToString,
+            ),
+            'DeleteEvents': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteEvents,
+                    request_deserializer=wherenext_dot_v1_dot_events__pb2.DeleteEventsRequest.FromString,
+                    response_serializer=wherenext_dot_v1_dot_events__pb2.DeleteEventsResponse.SerializeToString,
+            ),
+            'MergeUsers': grpc.unary_unary_rpc_method_handler(
+                    servicer.MergeUsers,
+                    request_deserializer=wherenext_dot_v1_dot_events__pb2.MergeUsersRequest.FromString,
+                    response_serializer=wherenext_dot_v1_dot_events__pb2.MergeUsersResponse.SerializeToString,
             ),
             'GetPlace': grpc.unary_unary_rpc_method_handler(
                     servicer.GetPlace,
@@ -248,6 +283,60 @@ class Events:
             '/wherenext.v1.Events/DeleteUser',
             wherenext_dot_v1_dot_events__pb2.DeleteUserRequest.SerializeToString,
             wherenext_dot_v1_dot_events__pb2.DeleteUserResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteEvents(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wherenext.v1.Events/DeleteEvents',
+            wherenext_dot_v1_dot_events__pb2.DeleteEventsRequest.SerializeToString,
+            wherenext_dot_v1_dot_events__pb2.DeleteEventsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def MergeUsers(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wherenext.v1.Events/MergeUsers',
+            wherenext_dot_v1_dot_events__pb2.MergeUsersRequest.SerializeToString,
+            wherenext_dot_v1_dot_events__pb2.MergeUsersResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -41,6 +41,12 @@ class EventsStub:
     """Returns a user's windows, which are empty for an unknown user."""
     DeleteUser: _grpc.UnaryUnaryMultiCallable[_events_pb2.DeleteUserRequest, _events_pb2.DeleteUserResponse]
     """Erases the user, and returns once their windows are empty. Later events are a new start."""
+    DeleteEvents: _grpc.UnaryUnaryMultiCallable[_events_pb2.DeleteEventsRequest, _events_pb2.DeleteEventsResponse]
+    """Erases some of a user's events, and returns once their windows are without them. That also
+    undoes a save or a dismissal.
+    """
+    MergeUsers: _grpc.UnaryUnaryMultiCallable[_events_pb2.MergeUsersRequest, _events_pb2.MergeUsersResponse]
+    """Gives all that one user has done so far to another, and returns once the other's windows have it."""
     GetPlace: _grpc.UnaryUnaryMultiCallable[_events_pb2.GetPlaceRequest, _events_pb2.GetPlaceResponse]
     """Returns one place, or NOT_FOUND alike for one that is unknown or that the user may not see."""
     DeletePlace: _grpc.UnaryUnaryMultiCallable[_events_pb2.DeletePlaceRequest, _events_pb2.DeletePlaceResponse]
@@ -65,6 +71,12 @@ class EventsAsyncStub(EventsStub):
     """Returns a user's windows, which are empty for an unknown user."""
     DeleteUser: _aio.UnaryUnaryMultiCallable[_events_pb2.DeleteUserRequest, _events_pb2.DeleteUserResponse]  # type: ignore[assignment]
     """Erases the user, and returns once their windows are empty. Later events are a new start."""
+    DeleteEvents: _aio.UnaryUnaryMultiCallable[_events_pb2.DeleteEventsRequest, _events_pb2.DeleteEventsResponse]  # type: ignore[assignment]
+    """Erases some of a user's events, and returns once their windows are without them. That also
+    undoes a save or a dismissal.
+    """
+    MergeUsers: _aio.UnaryUnaryMultiCallable[_events_pb2.MergeUsersRequest, _events_pb2.MergeUsersResponse]  # type: ignore[assignment]
+    """Gives all that one user has done so far to another, and returns once the other's windows have it."""
     GetPlace: _aio.UnaryUnaryMultiCallable[_events_pb2.GetPlaceRequest, _events_pb2.GetPlaceResponse]  # type: ignore[assignment]
     """Returns one place, or NOT_FOUND alike for one that is unknown or that the user may not see."""
     DeletePlace: _aio.UnaryUnaryMultiCallable[_events_pb2.DeletePlaceRequest, _events_pb2.DeletePlaceResponse]  # type: ignore[assignment]
@@ -104,6 +116,24 @@ class EventsServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_events_pb2.DeleteUserResponse, _abc.Awaitable[_events_pb2.DeleteUserResponse]]:
         """Erases the user, and returns once their windows are empty. Later events are a new start."""
+
+    @_abc_1.abstractmethod
+    def DeleteEvents(
+        self,
+        request: _events_pb2.DeleteEventsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_events_pb2.DeleteEventsResponse, _abc.Awaitable[_events_pb2.DeleteEventsResponse]]:
+        """Erases some of a user's events, and returns once their windows are without them. That also
+        undoes a save or a dismissal.
+        """
+
+    @_abc_1.abstractmethod
+    def MergeUsers(
+        self,
+        request: _events_pb2.MergeUsersRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_events_pb2.MergeUsersResponse, _abc.Awaitable[_events_pb2.MergeUsersResponse]]:
+        """Gives all that one user has done so far to another, and returns once the other's windows have it."""
 
     @_abc_1.abstractmethod
     def GetPlace(

@@ -26,35 +26,59 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from wherenext.v1 import resources_pb2 as wherenext_dot_v1_dot_resources__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ewherenext/v1/recommender.proto\x12\x0cwherenext.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cwherenext/v1/resources.proto\"\xae\x02\n\x10RecommendRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x30\n\x0crequest_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nvisit_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\x08location\x18\x05 \x01(\x0b\x32\x16.wherenext.v1.Location\x12\x15\n\rradius_meters\x18\x06 \x01(\x01\x12\x12\n\ncategories\x18\x07 \x03(\t\x12\x19\n\x11\x65xclude_place_ids\x18\x08 \x03(\t\x12\x17\n\x0f\x65xclude_visited\x18\t \x01(\x08\x12\x0f\n\x07weather\x18\n \x01(\t\"\x8f\x01\n\x11RecommendResponse\x12.\n\x06places\x18\x01 \x03(\x0b\x32\x1e.wherenext.v1.RecommendedPlace\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12$\n\x06source\x18\x03 \x01(\x0e\x32\x14.wherenext.v1.Source\x12\r\n\x05\x65rror\x18\x04 \x01(\t\"\xb8\x03\n\x10RecommendedPlace\x12\x10\n\x08place_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08\x63\x61tegory\x18\x03 \x01(\t\x12(\n\x08location\x18\x04 \x01(\x0b\x32\x16.wherenext.v1.Location\x12\r\n\x05score\x18\x05 \x01(\x02\x12\x1c\n\x0f\x64istance_meters\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\x0e\n\x06reason\x18\x07 \x01(\t\x12\x12\n\ncategories\x18\x08 \x03(\t\x12\r\n\x05\x62rand\x18\t \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\n \x01(\t\x12\x13\n\x0bother_names\x18\x0b \x03(\t\x12\x15\n\ropening_hours\x18\x0c \x01(\t\x12\x42\n\nattributes\x18\r \x03(\x0b\x32..wherenext.v1.RecommendedPlace.AttributesEntry\x12\x14\n\x07is_open\x18\x0e \x01(\x08H\x01\x88\x01\x01\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x12\n\x10_distance_metersB\n\n\x08_is_open\"I\n\x15\x42\x61tchRecommendRequest\x12\x30\n\x08requests\x18\x01 \x03(\x0b\x32\x1e.wherenext.v1.RecommendRequest\"L\n\x16\x42\x61tchRecommendResponse\x12\x32\n\tresponses\x18\x01 \x03(\x0b\x32\x1f.wherenext.v1.RecommendResponse\"\xc0\x01\n\x0eSuggestRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12\x0e\n\x06prefix\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\x05\x12\x30\n\x0crequest_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\x08location\x18\x05 \x01(\x0b\x32\x16.wherenext.v1.Location\x12\"\n\x05route\x18\x06 \x01(\x0b\x32\x13.wherenext.v1.Route\"}\n\x0fSuggestResponse\x12-\n\x0bsuggestions\x18\x01 \x03(\x0b\x32\x18.wherenext.v1.Suggestion\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12$\n\x06source\x18\x03 \x01(\x0e\x32\x14.wherenext.v1.Source\"w\n\nSuggestion\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x02\x12\x15\n\x08place_id\x18\x03 \x01(\tH\x00\x88\x01\x01\x12(\n\x08location\x18\x04 \x01(\x0b\x32\x16.wherenext.v1.LocationB\x0b\n\t_place_id*G\n\x06Source\x12\x16\n\x12SOURCE_UNSPECIFIED\x10\x00\x12\x10\n\x0cSOURCE_MODEL\x10\x01\x12\x13\n\x0fSOURCE_FALLBACK\x10\x02\x32\x80\x02\n\x0bRecommender\x12L\n\tRecommend\x12\x1e.wherenext.v1.RecommendRequest\x1a\x1f.wherenext.v1.RecommendResponse\x12[\n\x0e\x42\x61tchRecommend\x12#.wherenext.v1.BatchRecommendRequest\x1a$.wherenext.v1.BatchRecommendResponse\x12\x46\n\x07Suggest\x12\x1c.wherenext.v1.SuggestRequest\x1a\x1d.wherenext.v1.SuggestResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ewherenext/v1/recommender.proto\x12\x0cwherenext.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cwherenext/v1/resources.proto\"\x89\x06\n\x10RecommendRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x30\n\x0crequest_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nvisit_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\x08location\x18\x05 \x01(\x0b\x32\x16.wherenext.v1.Location\x12\x15\n\rradius_meters\x18\x06 \x01(\x01\x12\x12\n\ncategories\x18\x07 \x03(\t\x12\x19\n\x11\x65xclude_place_ids\x18\x08 \x03(\t\x12\x17\n\x0f\x65xclude_visited\x18\t \x01(\x08\x12\x0f\n\x07weather\x18\n \x01(\t\x12\x14\n\x0conly_visited\x18\x0b \x01(\x08\x12\x1d\n\x15include_current_place\x18\x0c \x01(\x08\x12\x16\n\x0einclude_closed\x18\r \x01(\x08\x12\x1a\n\x12\x65xclude_categories\x18\x0e \x03(\t\x12\x42\n\nattributes\x18\x0f \x03(\x0b\x32..wherenext.v1.RecommendRequest.AttributesEntry\x12(\n\x08viewport\x18\x10 \x01(\x0b\x32\x16.wherenext.v1.Viewport\x12\x11\n\tplace_ids\x18\x11 \x03(\t\x12:\n\x06\x62oosts\x18\x12 \x03(\x0b\x32*.wherenext.v1.RecommendRequest.BoostsEntry\x12\x1a\n\rmax_per_brand\x18\x13 \x01(\x05H\x00\x88\x01\x01\x12\x12\n\npage_token\x18\x14 \x01(\t\x12\x0f\n\x07surface\x18\x15 \x01(\t\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a-\n\x0b\x42oostsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x10\n\x0e_max_per_brand\"\xb9\x01\n\x11RecommendResponse\x12.\n\x06places\x18\x01 \x03(\x0b\x32\x1e.wherenext.v1.RecommendedPlace\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12$\n\x06source\x18\x03 \x01(\x0e\x32\x14.wherenext.v1.Source\x12\r\n\x05\x65rror\x18\x04 \x01(\t\x12\x0f\n\x07list_id\x18\x05 \x01(\t\x12\x17\n\x0fnext_page_token\x18\x06 \x01(\t\"\xd4\x04\n\x10RecommendedPlace\x12\x10\n\x08place_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08\x63\x61tegory\x18\x03 \x01(\t\x12(\n\x08location\x18\x04 \x01(\x0b\x32\x16.wherenext.v1.Location\x12\r\n\x05score\x18\x05 \x01(\x02\x12\x1c\n\x0f\x64istance_meters\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\x0e\n\x06reason\x18\x07 \x01(\t\x12\x12\n\ncategories\x18\x08 \x03(\t\x12\r\n\x05\x62rand\x18\t \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\n \x01(\t\x12\x13\n\x0bother_names\x18\x0b \x03(\t\x12\x15\n\ropening_hours\x18\x0c \x01(\t\x12\x42\n\nattributes\x18\r \x03(\x0b\x32..wherenext.v1.RecommendedPlace.AttributesEntry\x12\x14\n\x07is_open\x18\x0e \x01(\x08H\x01\x88\x01\x01\x12\x13\n\x0breason_code\x18\x0f \x01(\t\x12M\n\x10reason_arguments\x18\x10 \x03(\x0b\x32\x33.wherenext.v1.RecommendedPlace.ReasonArgumentsEntry\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x36\n\x14ReasonArgumentsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x12\n\x10_distance_metersB\n\n\x08_is_open\"\x96\x06\n\x0eRelatedRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\x05\x12\x30\n\x0crequest_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nvisit_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\x08location\x18\x05 \x01(\x0b\x32\x16.wherenext.v1.Location\x12\x15\n\rradius_meters\x18\x06 \x01(\x01\x12\x12\n\ncategories\x18\x07 \x03(\t\x12\x19\n\x11\x65xclude_place_ids\x18\x08 \x03(\t\x12\x17\n\x0f\x65xclude_visited\x18\t \x01(\x08\x12\x14\n\x0conly_visited\x18\x0b \x01(\x08\x12\x1d\n\x15include_current_place\x18\x0c \x01(\x08\x12\x16\n\x0einclude_closed\x18\r \x01(\x08\x12\x1a\n\x12\x65xclude_categories\x18\x0e \x03(\t\x12@\n\nattributes\x18\x0f \x03(\x0b\x32,.wherenext.v1.RelatedRequest.AttributesEntry\x12(\n\x08viewport\x18\x10 \x01(\x0b\x32\x16.wherenext.v1.Viewport\x12\x11\n\tplace_ids\x18\x11 \x03(\t\x12\x38\n\x06\x62oosts\x18\x12 \x03(\x0b\x32(.wherenext.v1.RelatedRequest.BoostsEntry\x12\x1a\n\rmax_per_brand\x18\x13 \x01(\x05H\x00\x88\x01\x01\x12\x12\n\npage_token\x18\x14 \x01(\t\x12\x0f\n\x07surface\x18\x15 \x01(\t\x12\x10\n\x08place_id\x18\x64 \x01(\t\x12\x10\n\x08relation\x18\x65 \x01(\t\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a-\n\x0b\x42oostsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x10\n\x0e_max_per_brand\"k\n\x0fRelatedResponse\x12.\n\x06places\x18\x01 \x03(\x0b\x32\x1e.wherenext.v1.RecommendedPlace\x12\x0f\n\x07list_id\x18\x05 \x01(\t\x12\x17\n\x0fnext_page_token\x18\x06 \x01(\t\"I\n\x15\x42\x61tchRecommendRequest\x12\x30\n\x08requests\x18\x01 \x03(\x0b\x32\x1e.wherenext.v1.RecommendRequest\"L\n\x16\x42\x61tchRecommendResponse\x12\x32\n\tresponses\x18\x01 \x03(\x0b\x32\x1f.wherenext.v1.RecommendResponse\"\xd1\x01\n\x0eSuggestRequest\x12\x0f\n\x07user_id\x18\x01 \x01(\t\x12\x0e\n\x06prefix\x18\x02 \x01(\t\x12\r\n\x05limit\x18\x03 \x01(\x05\x12\x30\n\x0crequest_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\x08location\x18\x05 \x01(\x0b\x32\x16.wherenext.v1.Location\x12\"\n\x05route\x18\x06 \x01(\x0b\x32\x13.wherenext.v1.Route\x12\x0f\n\x07surface\x18\x07 \x01(\t\"\x8e\x01\n\x0fSuggestResponse\x12-\n\x0bsuggestions\x18\x01 \x03(\x0b\x32\x18.wherenext.v1.Suggestion\x12\x15\n\rmodel_version\x18\x02 \x01(\t\x12$\n\x06source\x18\x03 \x01(\x0e\x32\x14.wherenext.v1.Source\x12\x0f\n\x07list_id\x18\x04 \x01(\t\"w\n\nSuggestion\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\r\n\x05score\x18\x02 \x01(\x02\x12\x15\n\x08place_id\x18\x03 \x01(\tH\x00\x88\x01\x01\x12(\n\x08location\x18\x04 \x01(\x0b\x32\x16.wherenext.v1.LocationB\x0b\n\t_place_id*G\n\x06Source\x12\x16\n\x12SOURCE_UNSPECIFIED\x10\x00\x12\x10\n\x0cSOURCE_MODEL\x10\x01\x12\x13\n\x0fSOURCE_FALLBACK\x10\x02\x32\xc8\x02\n\x0bRecommender\x12L\n\tRecommend\x12\x1e.wherenext.v1.RecommendRequest\x1a\x1f.wherenext.v1.RecommendResponse\x12[\n\x0e\x42\x61tchRecommend\x12#.wherenext.v1.BatchRecommendRequest\x1a$.wherenext.v1.BatchRecommendResponse\x12\x46\n\x07Related\x12\x1c.wherenext.v1.RelatedRequest\x1a\x1d.wherenext.v1.RelatedResponse\x12\x46\n\x07Suggest\x12\x1c.wherenext.v1.SuggestRequest\x1a\x1d.wherenext.v1.SuggestResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'wherenext.v1.recommender_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_RECOMMENDREQUEST_ATTRIBUTESENTRY']._loaded_options = None
+  _globals['_RECOMMENDREQUEST_ATTRIBUTESENTRY']._serialized_options = b'8\001'
+  _globals['_RECOMMENDREQUEST_BOOSTSENTRY']._loaded_options = None
+  _globals['_RECOMMENDREQUEST_BOOSTSENTRY']._serialized_options = b'8\001'
   _globals['_RECOMMENDEDPLACE_ATTRIBUTESENTRY']._loaded_options = None
   _globals['_RECOMMENDEDPLACE_ATTRIBUTESENTRY']._serialized_options = b'8\001'
-  _globals['_SOURCE']._serialized_start=1601
-  _globals['_SOURCE']._serialized_end=1672
+  _globals['_RECOMMENDEDPLACE_REASONARGUMENTSENTRY']._loaded_options = None
+  _globals['_RECOMMENDEDPLACE_REASONARGUMENTSENTRY']._serialized_options = b'8\001'
+  _globals['_RELATEDREQUEST_ATTRIBUTESENTRY']._loaded_options = None
+  _globals['_RELATEDREQUEST_ATTRIBUTESENTRY']._serialized_options = b'8\001'
+  _globals['_RELATEDREQUEST_BOOSTSENTRY']._loaded_options = None
+  _globals['_RELATEDREQUEST_BOOSTSENTRY']._serialized_options = b'8\001'
+  _globals['_SOURCE']._serialized_start=3211
+  _globals['_SOURCE']._serialized_end=3282
   _globals['_RECOMMENDREQUEST']._serialized_start=112
-  _globals['_RECOMMENDREQUEST']._serialized_end=414
-  _globals['_RECOMMENDRESPONSE']._serialized_start=417
-  _globals['_RECOMMENDRESPONSE']._serialized_end=560
-  _globals['_RECOMMENDEDPLACE']._serialized_start=563
-  _globals['_RECOMMENDEDPLACE']._serialized_end=1003
-  _globals['_RECOMMENDEDPLACE_ATTRIBUTESENTRY']._serialized_start=922
-  _globals['_RECOMMENDEDPLACE_ATTRIBUTESENTRY']._serialized_end=971
-  _globals['_BATCHRECOMMENDREQUEST']._serialized_start=1005
-  _globals['_BATCHRECOMMENDREQUEST']._serialized_end=1078
-  _globals['_BATCHRECOMMENDRESPONSE']._serialized_start=1080
-  _globals['_BATCHRECOMMENDRESPONSE']._serialized_end=1156
-  _globals['_SUGGESTREQUEST']._serialized_start=1159
-  _globals['_SUGGESTREQUEST']._serialized_end=1351
-  _globals['_SUGGESTRESPONSE']._serialized_start=1353
-  _globals['_SUGGESTRESPONSE']._serialized_end=1478
-  _globals['_SUGGESTION']._serialized_start=1480
-  _globals['_SUGGESTION']._serialized_end=1599
-  _globals['_RECOMMENDER']._serialized_start=1675
-  _globals['_RECOMMENDER']._serialized_end=1931
+  _globals['_RECOMMENDREQUEST']._serialized_end=889
+  _globals['_RECOMMENDREQUEST_ATTRIBUTESENTRY']._serialized_start=775
+  _globals['_RECOMMENDREQUEST_ATTRIBUTESENTRY']._serialized_end=824
+  _globals['_RECOMMENDREQUEST_BOOSTSENTRY']._serialized_start=826
+  _globals['_RECOMMENDREQUEST_BOOSTSENTRY']._serialized_end=871
+  _globals['_RECOMMENDRESPONSE']._serialized_start=892
+  _globals['_RECOMMENDRESPONSE']._serialized_end=1077
+  _globals['_RECOMMENDEDPLACE']._serialized_start=1080
+  _globals['_RECOMMENDEDPLACE']._serialized_end=1676
+  _globals['_RECOMMENDEDPLACE_ATTRIBUTESENTRY']._serialized_start=775
+  _globals['_RECOMMENDEDPLACE_ATTRIBUTESENTRY']._serialized_end=824
+  _globals['_RECOMMENDEDPLACE_REASONARGUMENTSENTRY']._serialized_start=1590
+  _globals['_RECOMMENDEDPLACE_REASONARGUMENTSENTRY']._serialized_end=1644
+  _globals['_RELATEDREQUEST']._serialized_start=1679
+  _globals['_RELATEDREQUEST']._serialized_end=2469
+  _globals['_RELATEDREQUEST_ATTRIBUTESENTRY']._serialized_start=775
+  _globals['_RELATEDREQUEST_ATTRIBUTESENTRY']._serialized_end=824
+  _globals['_RELATEDREQUEST_BOOSTSENTRY']._serialized_start=826
+  _globals['_RELATEDREQUEST_BOOSTSENTRY']._serialized_end=871
+  _globals['_RELATEDRESPONSE']._serialized_start=2471
+  _globals['_RELATEDRESPONSE']._serialized_end=2578
+  _globals['_BATCHRECOMMENDREQUEST']._serialized_start=2580
+  _globals['_BATCHRECOMMENDREQUEST']._serialized_end=2653
+  _globals['_BATCHRECOMMENDRESPONSE']._serialized_start=2655
+  _globals['_BATCHRECOMMENDRESPONSE']._serialized_end=2731
+  _globals['_SUGGESTREQUEST']._serialized_start=2734
+  _globals['_SUGGESTREQUEST']._serialized_end=2943
+  _globals['_SUGGESTRESPONSE']._serialized_start=2946
+  _globals['_SUGGESTRESPONSE']._serialized_end=3088
+  _globals['_SUGGESTION']._serialized_start=3090
+  _globals['_SUGGESTION']._serialized_end=3209
+  _globals['_RECOMMENDER']._serialized_start=3285
+  _globals['_RECOMMENDER']._serialized_end=3613
 # @@protoc_insertion_point(module_scope)

@@ -51,6 +51,46 @@ class RecommendRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class AttributesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class BoostsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     USER_ID_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
     REQUEST_TIME_FIELD_NUMBER: _builtins.int
@@ -61,6 +101,17 @@ class RecommendRequest(_message.Message):
     EXCLUDE_PLACE_IDS_FIELD_NUMBER: _builtins.int
     EXCLUDE_VISITED_FIELD_NUMBER: _builtins.int
     WEATHER_FIELD_NUMBER: _builtins.int
+    ONLY_VISITED_FIELD_NUMBER: _builtins.int
+    INCLUDE_CURRENT_PLACE_FIELD_NUMBER: _builtins.int
+    INCLUDE_CLOSED_FIELD_NUMBER: _builtins.int
+    EXCLUDE_CATEGORIES_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    VIEWPORT_FIELD_NUMBER: _builtins.int
+    PLACE_IDS_FIELD_NUMBER: _builtins.int
+    BOOSTS_FIELD_NUMBER: _builtins.int
+    MAX_PER_BRAND_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    SURFACE_FIELD_NUMBER: _builtins.int
     user_id: _builtins.str
     """Whom to recommend to."""
     limit: _builtins.int
@@ -68,9 +119,21 @@ class RecommendRequest(_message.Message):
     radius_meters: _builtins.float
     """Keeps places within this distance of `location`, which it requires. 0 means no limit."""
     exclude_visited: _builtins.bool
-    """Leaves out the places of the user's last 100 check-ins."""
+    """Leaves out the places where the user has checked in."""
     weather: _builtins.str
     """A condition as in WeatherObservation. Defaults to the weather observed there and then."""
+    only_visited: _builtins.bool
+    """Keeps only places where the user has checked in."""
+    include_current_place: _builtins.bool
+    """Keeps the place where the user is now."""
+    include_closed: _builtins.bool
+    """Keeps places that are closed at the time asked about."""
+    max_per_brand: _builtins.int
+    """The most places of one brand or name, the user's own aside. Defaults to 2; 0 means no limit."""
+    page_token: _builtins.str
+    """A `next_page_token`, from a request that was otherwise the same."""
+    surface: _builtins.str
+    """The name of the screen or row, by which hit rates are reported. Optional."""
     @_builtins.property
     def request_time(self) -> _timestamp_pb2.Timestamp:
         """Answers as of this moment, ignoring later check-ins. Defaults to now, with the whole window."""
@@ -91,6 +154,26 @@ class RecommendRequest(_message.Message):
     def exclude_place_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Leaves out these places."""
 
+    @_builtins.property
+    def exclude_categories(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Leaves out places whose main or further categories include one of these."""
+
+    @_builtins.property
+    def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Keeps places that have all of these attributes, with these values."""
+
+    @_builtins.property
+    def viewport(self) -> _resources_pb2.Viewport:
+        """Keeps places inside it."""
+
+    @_builtins.property
+    def place_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Ranks just these places, up to 1,000."""
+
+    @_builtins.property
+    def boosts(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """By place id, a factor for its score. Above 0."""
+
     def __init__(
         self,
         *,
@@ -104,12 +187,25 @@ class RecommendRequest(_message.Message):
         exclude_place_ids: _abc.Iterable[_builtins.str] | None = ...,
         exclude_visited: _builtins.bool = ...,
         weather: _builtins.str = ...,
+        only_visited: _builtins.bool = ...,
+        include_current_place: _builtins.bool = ...,
+        include_closed: _builtins.bool = ...,
+        exclude_categories: _abc.Iterable[_builtins.str] | None = ...,
+        attributes: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        viewport: _resources_pb2.Viewport | None = ...,
+        place_ids: _abc.Iterable[_builtins.str] | None = ...,
+        boosts: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        max_per_brand: _builtins.int | None = ...,
+        page_token: _builtins.str = ...,
+        surface: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["location", b"location", "request_time", b"request_time", "visit_time", b"visit_time"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_per_brand", b"_max_per_brand", "location", b"location", "max_per_brand", b"max_per_brand", "request_time", b"request_time", "viewport", b"viewport", "visit_time", b"visit_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["categories", b"categories", "exclude_place_ids", b"exclude_place_ids", "exclude_visited", b"exclude_visited", "limit", b"limit", "location", b"location", "radius_meters", b"radius_meters", "request_time", b"request_time", "user_id", b"user_id", "visit_time", b"visit_time", "weather", b"weather"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_per_brand", b"_max_per_brand", "attributes", b"attributes", "boosts", b"boosts", "categories", b"categories", "exclude_categories", b"exclude_categories", "exclude_place_ids", b"exclude_place_ids", "exclude_visited", b"exclude_visited", "include_closed", b"include_closed", "include_current_place", b"include_current_place", "limit", b"limit", "location", b"location", "max_per_brand", b"max_per_brand", "only_visited", b"only_visited", "page_token", b"page_token", "place_ids", b"place_ids", "radius_meters", b"radius_meters", "request_time", b"request_time", "surface", b"surface", "user_id", b"user_id", "viewport", b"viewport", "visit_time", b"visit_time", "weather", b"weather"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__max_per_brand: _TypeAlias = _typing.Literal["max_per_brand"]  # noqa: Y015
+    _WhichOneofArgType__max_per_brand: _TypeAlias = _typing.Literal["_max_per_brand", b"_max_per_brand"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_per_brand) -> _WhichOneofReturnType__max_per_brand | None: ...
 
 Global___RecommendRequest: _TypeAlias = RecommendRequest  # noqa: Y015
 
@@ -123,12 +219,18 @@ class RecommendResponse(_message.Message):
     MODEL_VERSION_FIELD_NUMBER: _builtins.int
     SOURCE_FIELD_NUMBER: _builtins.int
     ERROR_FIELD_NUMBER: _builtins.int
+    LIST_ID_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     model_version: _builtins.str
     """The bundle that answered. Empty for a fallback, and "counting" for a trial's control."""
     source: Global___Source.ValueType
     """Whether the model or a fallback answered."""
     error: _builtins.str
     """In a batch only: why this request was refused, while its neighbours were answered."""
+    list_id: _builtins.str
+    """Send it with the events that this list leads to."""
+    next_page_token: _builtins.str
+    """Asks for the next page. Empty on the last."""
     @_builtins.property
     def places(self) -> _containers.RepeatedCompositeFieldContainer[Global___RecommendedPlace]:
         """Best first."""
@@ -140,10 +242,12 @@ class RecommendResponse(_message.Message):
         model_version: _builtins.str = ...,
         source: Global___Source.ValueType = ...,
         error: _builtins.str = ...,
+        list_id: _builtins.str = ...,
+        next_page_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "model_version", b"model_version", "places", b"places", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["error", b"error", "list_id", b"list_id", "model_version", b"model_version", "next_page_token", b"next_page_token", "places", b"places", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -157,6 +261,26 @@ class RecommendedPlace(_message.Message):
 
     @_typing.final
     class AttributesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class ReasonArgumentsEntry(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
         KEY_FIELD_NUMBER: _builtins.int
@@ -189,6 +313,8 @@ class RecommendedPlace(_message.Message):
     OPENING_HOURS_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_FIELD_NUMBER: _builtins.int
     IS_OPEN_FIELD_NUMBER: _builtins.int
+    REASON_CODE_FIELD_NUMBER: _builtins.int
+    REASON_ARGUMENTS_FIELD_NUMBER: _builtins.int
     place_id: _builtins.str
     """As in the catalogue."""
     name: _builtins.str
@@ -209,6 +335,8 @@ class RecommendedPlace(_message.Message):
     """As in the catalogue."""
     is_open: _builtins.bool
     """By its hours, at the time asked about. Absent where they do not say."""
+    reason_code: _builtins.str
+    """Which fact `reason` states, so that an app can word or translate it."""
     @_builtins.property
     def location(self) -> _resources_pb2.Location:
         """As in the catalogue."""
@@ -224,6 +352,10 @@ class RecommendedPlace(_message.Message):
     @_builtins.property
     def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """As in the catalogue."""
+
+    @_builtins.property
+    def reason_arguments(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """The values in that fact, by name."""
 
     def __init__(
         self,
@@ -242,10 +374,12 @@ class RecommendedPlace(_message.Message):
         opening_hours: _builtins.str = ...,
         attributes: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
         is_open: _builtins.bool | None = ...,
+        reason_code: _builtins.str = ...,
+        reason_arguments: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_distance_meters", b"_distance_meters", "_is_open", b"_is_open", "distance_meters", b"distance_meters", "is_open", b"is_open", "location", b"location"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_distance_meters", b"_distance_meters", "_is_open", b"_is_open", "address", b"address", "attributes", b"attributes", "brand", b"brand", "categories", b"categories", "category", b"category", "distance_meters", b"distance_meters", "is_open", b"is_open", "location", b"location", "name", b"name", "opening_hours", b"opening_hours", "other_names", b"other_names", "place_id", b"place_id", "reason", b"reason", "score", b"score"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_distance_meters", b"_distance_meters", "_is_open", b"_is_open", "address", b"address", "attributes", b"attributes", "brand", b"brand", "categories", b"categories", "category", b"category", "distance_meters", b"distance_meters", "is_open", b"is_open", "location", b"location", "name", b"name", "opening_hours", b"opening_hours", "other_names", b"other_names", "place_id", b"place_id", "reason", b"reason", "reason_arguments", b"reason_arguments", "reason_code", b"reason_code", "score", b"score"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__distance_meters: _TypeAlias = _typing.Literal["distance_meters"]  # noqa: Y015
     _WhichOneofArgType__distance_meters: _TypeAlias = _typing.Literal["_distance_meters", b"_distance_meters"]  # noqa: Y015
@@ -257,6 +391,206 @@ class RecommendedPlace(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__is_open) -> _WhichOneofReturnType__is_open | None: ...
 
 Global___RecommendedPlace: _TypeAlias = RecommendedPlace  # noqa: Y015
+
+@_typing.final
+class RelatedRequest(_message.Message):
+    """Asks for places that go with one place. Fields 1 to 21 are as in RecommendRequest."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class AttributesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class BoostsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    USER_ID_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    REQUEST_TIME_FIELD_NUMBER: _builtins.int
+    VISIT_TIME_FIELD_NUMBER: _builtins.int
+    LOCATION_FIELD_NUMBER: _builtins.int
+    RADIUS_METERS_FIELD_NUMBER: _builtins.int
+    CATEGORIES_FIELD_NUMBER: _builtins.int
+    EXCLUDE_PLACE_IDS_FIELD_NUMBER: _builtins.int
+    EXCLUDE_VISITED_FIELD_NUMBER: _builtins.int
+    ONLY_VISITED_FIELD_NUMBER: _builtins.int
+    INCLUDE_CURRENT_PLACE_FIELD_NUMBER: _builtins.int
+    INCLUDE_CLOSED_FIELD_NUMBER: _builtins.int
+    EXCLUDE_CATEGORIES_FIELD_NUMBER: _builtins.int
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    VIEWPORT_FIELD_NUMBER: _builtins.int
+    PLACE_IDS_FIELD_NUMBER: _builtins.int
+    BOOSTS_FIELD_NUMBER: _builtins.int
+    MAX_PER_BRAND_FIELD_NUMBER: _builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    SURFACE_FIELD_NUMBER: _builtins.int
+    PLACE_ID_FIELD_NUMBER: _builtins.int
+    RELATION_FIELD_NUMBER: _builtins.int
+    user_id: _builtins.str
+    """Who is looking. Optional; with a token it defaults to the token's subject."""
+    limit: _builtins.int
+    """The most places to return, up to 100. Defaults to 10."""
+    radius_meters: _builtins.float
+    """Keeps places within this distance of `location`. 0 means no limit."""
+    exclude_visited: _builtins.bool
+    """Leaves out the places where the user has checked in."""
+    only_visited: _builtins.bool
+    """Keeps only places where the user has checked in."""
+    include_current_place: _builtins.bool
+    """Keeps the place where the user is now."""
+    include_closed: _builtins.bool
+    """Keeps places that are closed at the time asked about."""
+    max_per_brand: _builtins.int
+    """The most places of one brand or name, the user's own aside. Defaults to 2; 0 means no limit."""
+    page_token: _builtins.str
+    """A `next_page_token`, from a request that was otherwise the same."""
+    surface: _builtins.str
+    """The name of the screen or row, by which hit rates are reported. Optional."""
+    place_id: _builtins.str
+    """The place."""
+    relation: _builtins.str
+    """"next" for where people go from it, or "similar", in any letter case. Defaults to "next"."""
+    @_builtins.property
+    def request_time(self) -> _timestamp_pb2.Timestamp:
+        """Answers as of this moment. Defaults to now."""
+
+    @_builtins.property
+    def visit_time(self) -> _timestamp_pb2.Timestamp:
+        """The time at which places should be open. Defaults to `request_time`."""
+
+    @_builtins.property
+    def location(self) -> _resources_pb2.Location:
+        """What distances are measured from. Defaults to the place."""
+
+    @_builtins.property
+    def categories(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Keeps places whose main or further categories include one of these, in any letter case."""
+
+    @_builtins.property
+    def exclude_place_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Leaves out these places."""
+
+    @_builtins.property
+    def exclude_categories(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Leaves out places whose main or further categories include one of these."""
+
+    @_builtins.property
+    def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """Keeps places that have all of these attributes, with these values."""
+
+    @_builtins.property
+    def viewport(self) -> _resources_pb2.Viewport:
+        """Keeps places inside it."""
+
+    @_builtins.property
+    def place_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Ranks just these places, up to 1,000."""
+
+    @_builtins.property
+    def boosts(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """By place id, a factor for its score. Above 0."""
+
+    def __init__(
+        self,
+        *,
+        user_id: _builtins.str = ...,
+        limit: _builtins.int = ...,
+        request_time: _timestamp_pb2.Timestamp | None = ...,
+        visit_time: _timestamp_pb2.Timestamp | None = ...,
+        location: _resources_pb2.Location | None = ...,
+        radius_meters: _builtins.float = ...,
+        categories: _abc.Iterable[_builtins.str] | None = ...,
+        exclude_place_ids: _abc.Iterable[_builtins.str] | None = ...,
+        exclude_visited: _builtins.bool = ...,
+        only_visited: _builtins.bool = ...,
+        include_current_place: _builtins.bool = ...,
+        include_closed: _builtins.bool = ...,
+        exclude_categories: _abc.Iterable[_builtins.str] | None = ...,
+        attributes: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        viewport: _resources_pb2.Viewport | None = ...,
+        place_ids: _abc.Iterable[_builtins.str] | None = ...,
+        boosts: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+        max_per_brand: _builtins.int | None = ...,
+        page_token: _builtins.str = ...,
+        surface: _builtins.str = ...,
+        place_id: _builtins.str = ...,
+        relation: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_per_brand", b"_max_per_brand", "location", b"location", "max_per_brand", b"max_per_brand", "request_time", b"request_time", "viewport", b"viewport", "visit_time", b"visit_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_per_brand", b"_max_per_brand", "attributes", b"attributes", "boosts", b"boosts", "categories", b"categories", "exclude_categories", b"exclude_categories", "exclude_place_ids", b"exclude_place_ids", "exclude_visited", b"exclude_visited", "include_closed", b"include_closed", "include_current_place", b"include_current_place", "limit", b"limit", "location", b"location", "max_per_brand", b"max_per_brand", "only_visited", b"only_visited", "page_token", b"page_token", "place_id", b"place_id", "place_ids", b"place_ids", "radius_meters", b"radius_meters", "relation", b"relation", "request_time", b"request_time", "surface", b"surface", "user_id", b"user_id", "viewport", b"viewport", "visit_time", b"visit_time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__max_per_brand: _TypeAlias = _typing.Literal["max_per_brand"]  # noqa: Y015
+    _WhichOneofArgType__max_per_brand: _TypeAlias = _typing.Literal["_max_per_brand", b"_max_per_brand"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__max_per_brand) -> _WhichOneofReturnType__max_per_brand | None: ...
+
+Global___RelatedRequest: _TypeAlias = RelatedRequest  # noqa: Y015
+
+@_typing.final
+class RelatedResponse(_message.Message):
+    """Places that go with one place."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PLACES_FIELD_NUMBER: _builtins.int
+    LIST_ID_FIELD_NUMBER: _builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    list_id: _builtins.str
+    """Send it with the events that this list leads to."""
+    next_page_token: _builtins.str
+    """Asks for the next page. Empty on the last."""
+    @_builtins.property
+    def places(self) -> _containers.RepeatedCompositeFieldContainer[Global___RecommendedPlace]:
+        """Best first."""
+
+    def __init__(
+        self,
+        *,
+        places: _abc.Iterable[Global___RecommendedPlace] | None = ...,
+        list_id: _builtins.str = ...,
+        next_page_token: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["list_id", b"list_id", "next_page_token", b"next_page_token", "places", b"places"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RelatedResponse: _TypeAlias = RelatedResponse  # noqa: Y015
 
 @_typing.final
 class BatchRecommendRequest(_message.Message):
@@ -318,12 +652,15 @@ class SuggestRequest(_message.Message):
     REQUEST_TIME_FIELD_NUMBER: _builtins.int
     LOCATION_FIELD_NUMBER: _builtins.int
     ROUTE_FIELD_NUMBER: _builtins.int
+    SURFACE_FIELD_NUMBER: _builtins.int
     user_id: _builtins.str
     """Whom to suggest to."""
     prefix: _builtins.str
     """What is in the search box. Empty predicts the next query."""
     limit: _builtins.int
     """The most suggestions to return, up to 100. Defaults to 10."""
+    surface: _builtins.str
+    """The name of the search box, by which hit rates are reported. Optional."""
     @_builtins.property
     def request_time(self) -> _timestamp_pb2.Timestamp:
         """Answers as of this moment, ignoring later queries. Defaults to now, with the whole window."""
@@ -345,10 +682,11 @@ class SuggestRequest(_message.Message):
         request_time: _timestamp_pb2.Timestamp | None = ...,
         location: _resources_pb2.Location | None = ...,
         route: _resources_pb2.Route | None = ...,
+        surface: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["location", b"location", "request_time", b"request_time", "route", b"route"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["limit", b"limit", "location", b"location", "prefix", b"prefix", "request_time", b"request_time", "route", b"route", "user_id", b"user_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limit", b"limit", "location", b"location", "prefix", b"prefix", "request_time", b"request_time", "route", b"route", "surface", b"surface", "user_id", b"user_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -363,10 +701,13 @@ class SuggestResponse(_message.Message):
     SUGGESTIONS_FIELD_NUMBER: _builtins.int
     MODEL_VERSION_FIELD_NUMBER: _builtins.int
     SOURCE_FIELD_NUMBER: _builtins.int
+    LIST_ID_FIELD_NUMBER: _builtins.int
     model_version: _builtins.str
     """The bundle that answered. Empty for a fallback, and "counting" for a trial's control."""
     source: Global___Source.ValueType
     """Whether the model or a fallback answered."""
+    list_id: _builtins.str
+    """Send it with the events that this list leads to."""
     @_builtins.property
     def suggestions(self) -> _containers.RepeatedCompositeFieldContainer[Global___Suggestion]:
         """Matches at the start first, then at a later word, then with a typo; within those, best first."""
@@ -377,10 +718,11 @@ class SuggestResponse(_message.Message):
         suggestions: _abc.Iterable[Global___Suggestion] | None = ...,
         model_version: _builtins.str = ...,
         source: Global___Source.ValueType = ...,
+        list_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model_version", b"model_version", "source", b"source", "suggestions", b"suggestions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["list_id", b"list_id", "model_version", b"model_version", "source", b"source", "suggestions", b"suggestions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

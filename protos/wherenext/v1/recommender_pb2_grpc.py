@@ -45,6 +45,11 @@ class RecommenderStub:
                 request_serializer=wherenext_dot_v1_dot_recommender__pb2.BatchRecommendRequest.SerializeToString,
                 response_deserializer=wherenext_dot_v1_dot_recommender__pb2.BatchRecommendResponse.FromString,
                 _registered_method=True)
+        self.Related = channel.unary_unary(
+                '/wherenext.v1.Recommender/Related',
+                request_serializer=wherenext_dot_v1_dot_recommender__pb2.RelatedRequest.SerializeToString,
+                response_deserializer=wherenext_dot_v1_dot_recommender__pb2.RelatedResponse.FromString,
+                _registered_method=True)
         self.Suggest = channel.unary_unary(
                 '/wherenext.v1.Recommender/Suggest',
                 request_serializer=wherenext_dot_v1_dot_recommender__pb2.SuggestRequest.SerializeToString,
@@ -70,6 +75,13 @@ class RecommenderServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Related(self, request, context):
+        """For a place's page: where do people go next, or what is like it?
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Suggest(self, request, context):
         """What will this user search for next?
         """
@@ -89,6 +101,11 @@ def add_RecommenderServicer_to_server(servicer, server):
                     servicer.BatchRecommend,
                     request_deserializer=wherenext_dot_v1_dot_recommender__pb2.BatchRecommendRequest.FromString,
                     response_serializer=wherenext_dot_v1_dot_recommender__pb2.BatchRecommendResponse.SerializeToString,
+            ),
+            'Related': grpc.unary_unary_rpc_method_handler(
+                    servicer.Related,
+                    request_deserializer=wherenext_dot_v1_dot_recommender__pb2.RelatedRequest.FromString,
+                    response_serializer=wherenext_dot_v1_dot_recommender__pb2.RelatedResponse.SerializeToString,
             ),
             'Suggest': grpc.unary_unary_rpc_method_handler(
                     servicer.Suggest,
@@ -151,6 +168,33 @@ class Recommender:
             '/wherenext.v1.Recommender/BatchRecommend',
             wherenext_dot_v1_dot_recommender__pb2.BatchRecommendRequest.SerializeToString,
             wherenext_dot_v1_dot_recommender__pb2.BatchRecommendResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Related(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/wherenext.v1.Recommender/Related',
+            wherenext_dot_v1_dot_recommender__pb2.RelatedRequest.SerializeToString,
+            wherenext_dot_v1_dot_recommender__pb2.RelatedResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -37,6 +37,8 @@ class RecommenderStub:
     """Where will this user go next?"""
     BatchRecommend: _grpc.UnaryUnaryMultiCallable[_recommender_pb2.BatchRecommendRequest, _recommender_pb2.BatchRecommendResponse]
     """Recommend for up to 1,000 requests."""
+    Related: _grpc.UnaryUnaryMultiCallable[_recommender_pb2.RelatedRequest, _recommender_pb2.RelatedResponse]
+    """For a place's page: where do people go next, or what is like it?"""
     Suggest: _grpc.UnaryUnaryMultiCallable[_recommender_pb2.SuggestRequest, _recommender_pb2.SuggestResponse]
     """What will this user search for next?"""
 
@@ -49,6 +51,8 @@ class RecommenderAsyncStub(RecommenderStub):
     """Where will this user go next?"""
     BatchRecommend: _aio.UnaryUnaryMultiCallable[_recommender_pb2.BatchRecommendRequest, _recommender_pb2.BatchRecommendResponse]  # type: ignore[assignment]
     """Recommend for up to 1,000 requests."""
+    Related: _aio.UnaryUnaryMultiCallable[_recommender_pb2.RelatedRequest, _recommender_pb2.RelatedResponse]  # type: ignore[assignment]
+    """For a place's page: where do people go next, or what is like it?"""
     Suggest: _aio.UnaryUnaryMultiCallable[_recommender_pb2.SuggestRequest, _recommender_pb2.SuggestResponse]  # type: ignore[assignment]
     """What will this user search for next?"""
 
@@ -70,6 +74,14 @@ class RecommenderServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_recommender_pb2.BatchRecommendResponse, _abc.Awaitable[_recommender_pb2.BatchRecommendResponse]]:
         """Recommend for up to 1,000 requests."""
+
+    @_abc_1.abstractmethod
+    def Related(
+        self,
+        request: _recommender_pb2.RelatedRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_recommender_pb2.RelatedResponse, _abc.Awaitable[_recommender_pb2.RelatedResponse]]:
+        """For a place's page: where do people go next, or what is like it?"""
 
     @_abc_1.abstractmethod
     def Suggest(

@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from wherenext.v1 import resources_pb2 as wherenext_dot_v1_dot_resources__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1awherenext/v1/records.proto\x12\x0cwherenext.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cwherenext/v1/resources.proto\"\x96\x04\n\x06Record\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x30\n\x0creceive_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\tcheck_ins\x18\x03 \x03(\x0b\x32\x15.wherenext.v1.CheckIn\x12$\n\x07queries\x18\x04 \x03(\x0b\x32\x13.wherenext.v1.Query\x12#\n\x06places\x18\x05 \x03(\x0b\x32\x13.wherenext.v1.Place\x12\x31\n\x07weather\x18\x06 \x03(\x0b\x32 .wherenext.v1.WeatherObservation\x12)\n\tdeletions\x18\x07 \x03(\x0b\x32\x16.wherenext.v1.Deletion\x12\'\n\x08\x65rasures\x18\x08 \x03(\x0b\x32\x15.wherenext.v1.Erasure\x12(\n\x06served\x18\t \x03(\x0b\x32\x18.wherenext.v1.ServedList\x12\x0f\n\x07\x63laimed\x18\n \x01(\x08\x12\x34\n\x0fplace_deletions\x18\x0b \x03(\x0b\x32\x1b.wherenext.v1.PlaceDeletion\x12%\n\x04\x62\x61ns\x18\x0c \x03(\x0b\x32\x17.wherenext.v1.PhraseBan\x12.\n\x0c\x64\x61te_cutoffs\x18\r \x03(\x0b\x32\x18.wherenext.v1.DateCutoff\"\x1d\n\x08\x44\x65letion\x12\x11\n\tuser_hash\x18\x01 \x01(\x0c\"Q\n\nDateCutoff\x12\x11\n\tuser_hash\x18\x01 \x01(\x0c\x12\x30\n\x0cthrough_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"!\n\rPlaceDeletion\x12\x10\n\x08place_id\x18\x01 \x01(\t\")\n\tPhraseBan\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0e\n\x06lifted\x18\x02 \x01(\x08\"b\n\x07\x45rasure\x12\x11\n\tuser_hash\x18\x01 \x01(\x0c\x12\x30\n\x0cthrough_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\ncrowd_keys\x18\x03 \x03(\x0c\"\x81\x01\n\nServedList\x12\x11\n\tuser_hash\x18\x01 \x01(\x0c\x12.\n\nserve_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08is_query\x18\x03 \x01(\x08\x12\x0f\n\x07version\x18\x04 \x01(\t\x12\r\n\x05items\x18\x05 \x03(\t\"\xa3\x01\n\nDeadLetter\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\r\n\x05topic\x18\x03 \x01(\t\x12\x11\n\tpartition\x18\x04 \x01(\x05\x12\x0e\n\x06offset\x18\x05 \x01(\x03\x12\r\n\x05value\x18\x06 \x01(\x0c\x12,\n\x08log_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestampb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1awherenext/v1/records.proto\x12\x0cwherenext.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x1cwherenext/v1/resources.proto\"\xab\x05\n\x06Record\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x30\n\x0creceive_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\tcheck_ins\x18\x03 \x03(\x0b\x32\x15.wherenext.v1.CheckIn\x12$\n\x07queries\x18\x04 \x03(\x0b\x32\x13.wherenext.v1.Query\x12#\n\x06places\x18\x05 \x03(\x0b\x32\x13.wherenext.v1.Place\x12\x31\n\x07weather\x18\x06 \x03(\x0b\x32 .wherenext.v1.WeatherObservation\x12)\n\tdeletions\x18\x07 \x03(\x0b\x32\x16.wherenext.v1.Deletion\x12\'\n\x08\x65rasures\x18\x08 \x03(\x0b\x32\x15.wherenext.v1.Erasure\x12(\n\x06served\x18\t \x03(\x0b\x32\x18.wherenext.v1.ServedList\x12\x0f\n\x07\x63laimed\x18\n \x01(\x08\x12\x34\n\x0fplace_deletions\x18\x0b \x03(\x0b\x32\x1b.wherenext.v1.PlaceDeletion\x12%\n\x04\x62\x61ns\x18\x0c \x03(\x0b\x32\x17.wherenext.v1.PhraseBan\x12.\n\x0c\x64\x61te_cutoffs\x18\r \x03(\x0b\x32\x18.wherenext.v1.DateCutoff\x12/\n\x0cinteractions\x18\x0e \x03(\x0b\x32\x19.wherenext.v1.Interaction\x12\x34\n\x0f\x65vent_deletions\x18\x0f \x03(\x0b\x32\x1b.wherenext.v1.EventDeletion\x12,\n\x0buser_merges\x18\x10 \x03(\x0b\x32\x17.wherenext.v1.UserMerge\"\x1d\n\x08\x44\x65letion\x12\x11\n\tuser_hash\x18\x01 \x01(\x0c\"C\n\rEventDeletion\x12\x11\n\tuser_hash\x18\x01 \x01(\x0c\x12\x0c\n\x04kind\x18\x02 \x01(\r\x12\x11\n\tselectors\x18\x03 \x03(\x0c\"G\n\tUserMerge\x12\x11\n\tuser_hash\x18\x01 \x01(\x0c\x12\x11\n\tinto_hash\x18\x02 \x01(\x0c\x12\x14\n\x0csince_micros\x18\x03 \x01(\x03\"Q\n\nDateCutoff\x12\x11\n\tuser_hash\x18\x01 \x01(\x0c\x12\x30\n\x0cthrough_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"!\n\rPlaceDeletion\x12\x10\n\x08place_id\x18\x01 \x01(\t\")\n\tPhraseBan\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0e\n\x06lifted\x18\x02 \x01(\x08\"\xbd\x01\n\x07\x45rasure\x12\x11\n\tuser_hash\x18\x01 \x01(\x0c\x12\x30\n\x0cthrough_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x12\n\ncrowd_keys\x18\x03 \x03(\x0c\x12)\n\x04kept\x18\x04 \x03(\x0b\x32\x1b.wherenext.v1.ArchivedEvent\x12.\n\tdeletions\x18\x05 \x03(\x0b\x32\x1b.wherenext.v1.EventDeletion\"\x85\x01\n\rArchivedEvent\x12\x0c\n\x04kind\x18\x01 \x01(\r\x12\x0c\n\x04time\x18\x02 \x01(\x03\x12\x0f\n\x07subject\x18\x03 \x01(\t\x12\x10\n\x08\x65vent_id\x18\x04 \x01(\t\x12\x10\n\x08location\x18\x05 \x01(\x0c\x12\x12\n\nclock_skew\x18\x06 \x01(\x03\x12\x0f\n\x07list_id\x18\x07 \x01(\t\"\xa3\x01\n\nServedList\x12\x11\n\tuser_hash\x18\x01 \x01(\x0c\x12.\n\nserve_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x10\n\x08is_query\x18\x03 \x01(\x08\x12\x0f\n\x07version\x18\x04 \x01(\t\x12\r\n\x05items\x18\x05 \x03(\t\x12\x0f\n\x07list_id\x18\x06 \x01(\t\x12\x0f\n\x07surface\x18\x07 \x01(\t\"\xa3\x01\n\nDeadLetter\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\r\n\x05topic\x18\x03 \x01(\t\x12\x11\n\tpartition\x18\x04 \x01(\x05\x12\x0e\n\x06offset\x18\x05 \x01(\x03\x12\r\n\x05value\x18\x06 \x01(\x0c\x12,\n\x08log_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestampb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,19 +34,25 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'wherenext.v1.records_pb2', 
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_RECORD']._serialized_start=108
-  _globals['_RECORD']._serialized_end=642
-  _globals['_DELETION']._serialized_start=644
-  _globals['_DELETION']._serialized_end=673
-  _globals['_DATECUTOFF']._serialized_start=675
-  _globals['_DATECUTOFF']._serialized_end=756
-  _globals['_PLACEDELETION']._serialized_start=758
-  _globals['_PLACEDELETION']._serialized_end=791
-  _globals['_PHRASEBAN']._serialized_start=793
-  _globals['_PHRASEBAN']._serialized_end=834
-  _globals['_ERASURE']._serialized_start=836
-  _globals['_ERASURE']._serialized_end=934
-  _globals['_SERVEDLIST']._serialized_start=937
-  _globals['_SERVEDLIST']._serialized_end=1066
-  _globals['_DEADLETTER']._serialized_start=1069
-  _globals['_DEADLETTER']._serialized_end=1232
+  _globals['_RECORD']._serialized_end=791
+  _globals['_DELETION']._serialized_start=793
+  _globals['_DELETION']._serialized_end=822
+  _globals['_EVENTDELETION']._serialized_start=824
+  _globals['_EVENTDELETION']._serialized_end=891
+  _globals['_USERMERGE']._serialized_start=893
+  _globals['_USERMERGE']._serialized_end=964
+  _globals['_DATECUTOFF']._serialized_start=966
+  _globals['_DATECUTOFF']._serialized_end=1047
+  _globals['_PLACEDELETION']._serialized_start=1049
+  _globals['_PLACEDELETION']._serialized_end=1082
+  _globals['_PHRASEBAN']._serialized_start=1084
+  _globals['_PHRASEBAN']._serialized_end=1125
+  _globals['_ERASURE']._serialized_start=1128
+  _globals['_ERASURE']._serialized_end=1317
+  _globals['_ARCHIVEDEVENT']._serialized_start=1320
+  _globals['_ARCHIVEDEVENT']._serialized_end=1453
+  _globals['_SERVEDLIST']._serialized_start=1456
+  _globals['_SERVEDLIST']._serialized_end=1619
+  _globals['_DEADLETTER']._serialized_start=1622
+  _globals['_DEADLETTER']._serialized_end=1785
 # @@protoc_insertion_point(module_scope)

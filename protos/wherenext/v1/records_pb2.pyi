@@ -39,8 +39,11 @@ class Record(_message.Message):
     PLACE_DELETIONS_FIELD_NUMBER: _builtins.int
     BANS_FIELD_NUMBER: _builtins.int
     DATE_CUTOFFS_FIELD_NUMBER: _builtins.int
+    INTERACTIONS_FIELD_NUMBER: _builtins.int
+    EVENT_DELETIONS_FIELD_NUMBER: _builtins.int
+    USER_MERGES_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
-    """2. Unset means 1, in which a location's missing coordinate is taken as 0 and not refused."""
+    """3. Unset means 1, in which a location's missing coordinate is taken as 0 and not refused."""
     claimed: _builtins.bool
     """The events are unverified: they rest on their user's word alone. So they open no place that is
     not public, and help to make no place or query public.
@@ -91,6 +94,18 @@ class Record(_message.Message):
     def date_cutoffs(self) -> _containers.RepeatedCompositeFieldContainer[Global___DateCutoff]:
         """For the deletions topic. Written by the trainer."""
 
+    @_builtins.property
+    def interactions(self) -> _containers.RepeatedCompositeFieldContainer[_resources_pb2.Interaction]:
+        """For the events topic, keyed by user id."""
+
+    @_builtins.property
+    def event_deletions(self) -> _containers.RepeatedCompositeFieldContainer[Global___EventDeletion]:
+        """For the events topic, keyed by user id, so that they are erased with their user."""
+
+    @_builtins.property
+    def user_merges(self) -> _containers.RepeatedCompositeFieldContainer[Global___UserMerge]:
+        """For the deletions topic."""
+
     def __init__(
         self,
         *,
@@ -107,10 +122,13 @@ class Record(_message.Message):
         place_deletions: _abc.Iterable[Global___PlaceDeletion] | None = ...,
         bans: _abc.Iterable[Global___PhraseBan] | None = ...,
         date_cutoffs: _abc.Iterable[Global___DateCutoff] | None = ...,
+        interactions: _abc.Iterable[_resources_pb2.Interaction] | None = ...,
+        event_deletions: _abc.Iterable[Global___EventDeletion] | None = ...,
+        user_merges: _abc.Iterable[Global___UserMerge] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["receive_time", b"receive_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["bans", b"bans", "check_ins", b"check_ins", "claimed", b"claimed", "date_cutoffs", b"date_cutoffs", "deletions", b"deletions", "erasures", b"erasures", "format_version", b"format_version", "place_deletions", b"place_deletions", "places", b"places", "queries", b"queries", "receive_time", b"receive_time", "served", b"served", "weather", b"weather"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bans", b"bans", "check_ins", b"check_ins", "claimed", b"claimed", "date_cutoffs", b"date_cutoffs", "deletions", b"deletions", "erasures", b"erasures", "event_deletions", b"event_deletions", "format_version", b"format_version", "interactions", b"interactions", "place_deletions", b"place_deletions", "places", b"places", "queries", b"queries", "receive_time", b"receive_time", "served", b"served", "user_merges", b"user_merges", "weather", b"weather"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -137,6 +155,68 @@ class Deletion(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Deletion: _TypeAlias = Deletion  # noqa: Y015
+
+@_typing.final
+class EventDeletion(_message.Message):
+    """Drops the matching events of a user that were received or dated up to the record's `receive_time`."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    USER_HASH_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    SELECTORS_FIELD_NUMBER: _builtins.int
+    user_hash: _builtins.bytes
+    """As in Deletion."""
+    kind: _builtins.int
+    """Of the events: 0 for check-ins, 1 for queries, 2 for interactions."""
+    @_builtins.property
+    def selectors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """8 bytes each: see domain/event_deletions.py."""
+
+    def __init__(
+        self,
+        *,
+        user_hash: _builtins.bytes = ...,
+        kind: _builtins.int = ...,
+        selectors: _abc.Iterable[_builtins.bytes] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "selectors", b"selectors", "user_hash", b"user_hash"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EventDeletion: _TypeAlias = EventDeletion  # noqa: Y015
+
+@_typing.final
+class UserMerge(_message.Message):
+    """A Deletion whose events go to another user."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    USER_HASH_FIELD_NUMBER: _builtins.int
+    INTO_HASH_FIELD_NUMBER: _builtins.int
+    SINCE_MICROS_FIELD_NUMBER: _builtins.int
+    user_hash: _builtins.bytes
+    """As in Deletion."""
+    into_hash: _builtins.bytes
+    """Who takes them."""
+    since_micros: _builtins.int
+    """The events up to this time had been erased or merged before, and do not go."""
+    def __init__(
+        self,
+        *,
+        user_hash: _builtins.bytes = ...,
+        into_hash: _builtins.bytes = ...,
+        since_micros: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["into_hash", b"into_hash", "since_micros", b"since_micros", "user_hash", b"user_hash"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UserMerge: _TypeAlias = UserMerge  # noqa: Y015
 
 @_typing.final
 class DateCutoff(_message.Message):
@@ -216,22 +296,32 @@ Global___PhraseBan: _TypeAlias = PhraseBan  # noqa: Y015
 
 @_typing.final
 class Erasure(_message.Message):
-    """Follows up a deletion, or expires old events, with what only the archive knows."""
+    """Follows up a deletion or a merge, or expires old events, with what only the archive knows."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     USER_HASH_FIELD_NUMBER: _builtins.int
     THROUGH_TIME_FIELD_NUMBER: _builtins.int
     CROWD_KEYS_FIELD_NUMBER: _builtins.int
+    KEPT_FIELD_NUMBER: _builtins.int
+    DELETIONS_FIELD_NUMBER: _builtins.int
     user_hash: _builtins.bytes
     """As in Deletion."""
     @_builtins.property
     def through_time(self) -> _timestamp_pb2.Timestamp:
-        """The user's events up to this time leave their windows."""
+        """The user's events up to this time leave their windows. Optional."""
 
     @_builtins.property
     def crowd_keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
-        """The store's keys of the places and phrases that should no longer count the user."""
+        """The store's keys of the places and phrases that should count the user afresh, or not at all."""
+
+    @_builtins.property
+    def kept(self) -> _containers.RepeatedCompositeFieldContainer[Global___ArchivedEvent]:
+        """The user's first and latest events that are left at those places and phrases."""
+
+    @_builtins.property
+    def deletions(self) -> _containers.RepeatedCompositeFieldContainer[Global___EventDeletion]:
+        """By subject and time, the events that were deleted by id: a window forgets the ids of old ones."""
 
     def __init__(
         self,
@@ -239,14 +329,62 @@ class Erasure(_message.Message):
         user_hash: _builtins.bytes = ...,
         through_time: _timestamp_pb2.Timestamp | None = ...,
         crowd_keys: _abc.Iterable[_builtins.bytes] | None = ...,
+        kept: _abc.Iterable[Global___ArchivedEvent] | None = ...,
+        deletions: _abc.Iterable[Global___EventDeletion] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["through_time", b"through_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["crowd_keys", b"crowd_keys", "through_time", b"through_time", "user_hash", b"user_hash"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["crowd_keys", b"crowd_keys", "deletions", b"deletions", "kept", b"kept", "through_time", b"through_time", "user_hash", b"user_hash"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Erasure: _TypeAlias = Erasure  # noqa: Y015
+
+@_typing.final
+class ArchivedEvent(_message.Message):
+    """An event as the archive has it: see domain/events.py."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    TIME_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
+    EVENT_ID_FIELD_NUMBER: _builtins.int
+    LOCATION_FIELD_NUMBER: _builtins.int
+    CLOCK_SKEW_FIELD_NUMBER: _builtins.int
+    LIST_ID_FIELD_NUMBER: _builtins.int
+    kind: _builtins.int
+    """As in EventDeletion."""
+    time: _builtins.int
+    """Microseconds since 1970."""
+    subject: _builtins.str
+    """Its place or text, with its marks."""
+    event_id: _builtins.str
+    """As published."""
+    location: _builtins.bytes
+    """A query's, as in StoredWindow.details."""
+    clock_skew: _builtins.int
+    """How far it was dated ahead of its receipt."""
+    list_id: _builtins.str
+    """As published."""
+    def __init__(
+        self,
+        *,
+        kind: _builtins.int = ...,
+        time: _builtins.int = ...,
+        subject: _builtins.str = ...,
+        event_id: _builtins.str = ...,
+        location: _builtins.bytes = ...,
+        clock_skew: _builtins.int = ...,
+        list_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clock_skew", b"clock_skew", "event_id", b"event_id", "kind", b"kind", "list_id", b"list_id", "location", b"location", "subject", b"subject", "time", b"time"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ArchivedEvent: _TypeAlias = ArchivedEvent  # noqa: Y015
 
 @_typing.final
 class ServedList(_message.Message):
@@ -259,12 +397,18 @@ class ServedList(_message.Message):
     IS_QUERY_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
     ITEMS_FIELD_NUMBER: _builtins.int
+    LIST_ID_FIELD_NUMBER: _builtins.int
+    SURFACE_FIELD_NUMBER: _builtins.int
     user_hash: _builtins.bytes
     """As in Deletion."""
     is_query: _builtins.bool
     """Suggest, not Recommend."""
     version: _builtins.str
     """The response's model_version."""
+    list_id: _builtins.str
+    """The response's."""
+    surface: _builtins.str
+    """The request's."""
     @_builtins.property
     def serve_time(self) -> _timestamp_pb2.Timestamp:
         """When."""
@@ -281,10 +425,12 @@ class ServedList(_message.Message):
         is_query: _builtins.bool = ...,
         version: _builtins.str = ...,
         items: _abc.Iterable[_builtins.str] | None = ...,
+        list_id: _builtins.str = ...,
+        surface: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["serve_time", b"serve_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_query", b"is_query", "items", b"items", "serve_time", b"serve_time", "user_hash", b"user_hash", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["is_query", b"is_query", "items", b"items", "list_id", b"list_id", "serve_time", b"serve_time", "surface", b"surface", "user_hash", b"user_hash", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

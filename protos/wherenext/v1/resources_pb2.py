@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cwherenext/v1/resources.proto\x12\x0cwherenext.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"T\n\x08Location\x12\x15\n\x08latitude\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tlongitude\x18\x02 \x01(\x01H\x01\x88\x01\x01\x42\x0b\n\t_latitudeB\x0c\n\n_longitude\"I\n\x05Route\x12+\n\x0b\x64\x65stination\x18\x01 \x01(\x0b\x32\x16.wherenext.v1.Location\x12\x13\n\x0btravel_mode\x18\x02 \x01(\t\"n\n\x07\x43heckIn\x12\x10\n\x08\x65vent_id\x18\x01 \x01(\t\x12\x0f\n\x07user_id\x18\x02 \x01(\t\x12\x10\n\x08place_id\x18\x03 \x01(\t\x12.\n\nevent_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\xb6\x01\n\x05Query\x12\x10\n\x08\x65vent_id\x18\x01 \x01(\t\x12\x0f\n\x07user_id\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\x12.\n\nevent_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\x08location\x18\x05 \x01(\x0b\x32\x16.wherenext.v1.Location\x12\"\n\x05route\x18\x06 \x01(\x0b\x32\x13.wherenext.v1.Route\"\x86\x04\n\x05Place\x12\x10\n\x08place_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08\x63\x61tegory\x18\x03 \x01(\t\x12(\n\x08location\x18\x04 \x01(\x0b\x32\x16.wherenext.v1.Location\x12\x14\n\x07private\x18\x05 \x01(\x08H\x00\x88\x01\x01\x12\x13\n\x06hidden\x18\x06 \x01(\x08H\x01\x88\x01\x01\x12/\n\x0bupdate_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0c\x63lear_fields\x18\x08 \x03(\t\x12\x0f\n\x07undated\x18\t \x01(\x08\x12\x12\n\ncategories\x18\n \x03(\t\x12\r\n\x05\x62rand\x18\x0b \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x0c \x01(\t\x12\x13\n\x0bother_names\x18\r \x03(\t\x12\x15\n\ropening_hours\x18\x0e \x01(\t\x12\x17\n\nprominence\x18\x0f \x01(\x01H\x02\x88\x01\x01\x12\x37\n\nattributes\x18\x10 \x03(\x0b\x32#.wherenext.v1.Place.AttributesEntry\x12\x13\n\x0bmerged_into\x18\x11 \x01(\t\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\n\n\x08_privateB\t\n\x07_hiddenB\r\n\x0b_prominence\"\x81\x01\n\x12WeatherObservation\x12.\n\nevent_time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\x08location\x18\x02 \x01(\x0b\x32\x16.wherenext.v1.Location\x12\x11\n\tcondition\x18\x03 \x01(\t*\xc6\x01\n\x08Withheld\x12\x18\n\x14WITHHELD_UNSPECIFIED\x10\x00\x12\x13\n\x0fWITHHELD_MERGED\x10\x01\x12\x18\n\x14WITHHELD_NO_LOCATION\x10\x02\x12\x13\n\x0fWITHHELD_HIDDEN\x10\x03\x12\x14\n\x10WITHHELD_PRIVATE\x10\x04\x12\x15\n\x11WITHHELD_DWELLING\x10\x05\x12\x19\n\x15WITHHELD_FEW_VISITORS\x10\x06\x12\x14\n\x10WITHHELD_UNKNOWN\x10\x07\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cwherenext/v1/resources.proto\x12\x0cwherenext.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"T\n\x08Location\x12\x15\n\x08latitude\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\tlongitude\x18\x02 \x01(\x01H\x01\x88\x01\x01\x42\x0b\n\t_latitudeB\x0c\n\n_longitude\"U\n\x08Viewport\x12#\n\x03low\x18\x01 \x01(\x0b\x32\x16.wherenext.v1.Location\x12$\n\x04high\x18\x02 \x01(\x0b\x32\x16.wherenext.v1.Location\"I\n\x05Route\x12+\n\x0b\x64\x65stination\x18\x01 \x01(\x0b\x32\x16.wherenext.v1.Location\x12\x13\n\x0btravel_mode\x18\x02 \x01(\t\"\x7f\n\x07\x43heckIn\x12\x10\n\x08\x65vent_id\x18\x01 \x01(\t\x12\x0f\n\x07user_id\x18\x02 \x01(\t\x12\x10\n\x08place_id\x18\x03 \x01(\t\x12.\n\nevent_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07list_id\x18\x05 \x01(\t\"\x91\x01\n\x0bInteraction\x12\x10\n\x08\x65vent_id\x18\x01 \x01(\t\x12\x0f\n\x07user_id\x18\x02 \x01(\t\x12\x10\n\x08place_id\x18\x03 \x01(\t\x12\x0c\n\x04kind\x18\x04 \x01(\t\x12.\n\nevent_time\x18\x05 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0f\n\x07list_id\x18\x06 \x01(\t\"\xc7\x01\n\x05Query\x12\x10\n\x08\x65vent_id\x18\x01 \x01(\t\x12\x0f\n\x07user_id\x18\x02 \x01(\t\x12\x0c\n\x04text\x18\x03 \x01(\t\x12.\n\nevent_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\x08location\x18\x05 \x01(\x0b\x32\x16.wherenext.v1.Location\x12\"\n\x05route\x18\x06 \x01(\x0b\x32\x13.wherenext.v1.Route\x12\x0f\n\x07list_id\x18\x07 \x01(\t\"\x86\x04\n\x05Place\x12\x10\n\x08place_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08\x63\x61tegory\x18\x03 \x01(\t\x12(\n\x08location\x18\x04 \x01(\x0b\x32\x16.wherenext.v1.Location\x12\x14\n\x07private\x18\x05 \x01(\x08H\x00\x88\x01\x01\x12\x13\n\x06hidden\x18\x06 \x01(\x08H\x01\x88\x01\x01\x12/\n\x0bupdate_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0c\x63lear_fields\x18\x08 \x03(\t\x12\x0f\n\x07undated\x18\t \x01(\x08\x12\x12\n\ncategories\x18\n \x03(\t\x12\r\n\x05\x62rand\x18\x0b \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x0c \x01(\t\x12\x13\n\x0bother_names\x18\r \x03(\t\x12\x15\n\ropening_hours\x18\x0e \x01(\t\x12\x17\n\nprominence\x18\x0f \x01(\x01H\x02\x88\x01\x01\x12\x37\n\nattributes\x18\x10 \x03(\x0b\x32#.wherenext.v1.Place.AttributesEntry\x12\x13\n\x0bmerged_into\x18\x11 \x01(\t\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\n\n\x08_privateB\t\n\x07_hiddenB\r\n\x0b_prominence\"\x81\x01\n\x12WeatherObservation\x12.\n\nevent_time\x18\x01 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12(\n\x08location\x18\x02 \x01(\x0b\x32\x16.wherenext.v1.Location\x12\x11\n\tcondition\x18\x03 \x01(\t*\xc6\x01\n\x08Withheld\x12\x18\n\x14WITHHELD_UNSPECIFIED\x10\x00\x12\x13\n\x0fWITHHELD_MERGED\x10\x01\x12\x18\n\x14WITHHELD_NO_LOCATION\x10\x02\x12\x13\n\x0fWITHHELD_HIDDEN\x10\x03\x12\x14\n\x10WITHHELD_PRIVATE\x10\x04\x12\x15\n\x11WITHHELD_DWELLING\x10\x05\x12\x19\n\x15WITHHELD_FEW_VISITORS\x10\x06\x12\x14\n\x10WITHHELD_UNKNOWN\x10\x07\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,20 +34,24 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_PLACE_ATTRIBUTESENTRY']._loaded_options = None
   _globals['_PLACE_ATTRIBUTESENTRY']._serialized_options = b'8\001'
-  _globals['_WITHHELD']._serialized_start=1191
-  _globals['_WITHHELD']._serialized_end=1389
+  _globals['_WITHHELD']._serialized_start=1460
+  _globals['_WITHHELD']._serialized_end=1658
   _globals['_LOCATION']._serialized_start=79
   _globals['_LOCATION']._serialized_end=163
-  _globals['_ROUTE']._serialized_start=165
-  _globals['_ROUTE']._serialized_end=238
-  _globals['_CHECKIN']._serialized_start=240
-  _globals['_CHECKIN']._serialized_end=350
-  _globals['_QUERY']._serialized_start=353
-  _globals['_QUERY']._serialized_end=535
-  _globals['_PLACE']._serialized_start=538
-  _globals['_PLACE']._serialized_end=1056
-  _globals['_PLACE_ATTRIBUTESENTRY']._serialized_start=969
-  _globals['_PLACE_ATTRIBUTESENTRY']._serialized_end=1018
-  _globals['_WEATHEROBSERVATION']._serialized_start=1059
-  _globals['_WEATHEROBSERVATION']._serialized_end=1188
+  _globals['_VIEWPORT']._serialized_start=165
+  _globals['_VIEWPORT']._serialized_end=250
+  _globals['_ROUTE']._serialized_start=252
+  _globals['_ROUTE']._serialized_end=325
+  _globals['_CHECKIN']._serialized_start=327
+  _globals['_CHECKIN']._serialized_end=454
+  _globals['_INTERACTION']._serialized_start=457
+  _globals['_INTERACTION']._serialized_end=602
+  _globals['_QUERY']._serialized_start=605
+  _globals['_QUERY']._serialized_end=804
+  _globals['_PLACE']._serialized_start=807
+  _globals['_PLACE']._serialized_end=1325
+  _globals['_PLACE_ATTRIBUTESENTRY']._serialized_start=1238
+  _globals['_PLACE_ATTRIBUTESENTRY']._serialized_end=1287
+  _globals['_WEATHEROBSERVATION']._serialized_start=1328
+  _globals['_WEATHEROBSERVATION']._serialized_end=1457
 # @@protoc_insertion_point(module_scope)

@@ -98,6 +98,36 @@ class Location(_message.Message):
 Global___Location: _TypeAlias = Location  # noqa: Y015
 
 @_typing.final
+class Viewport(_message.Message):
+    """What a map shows. If `low` is further east than `high`, it crosses the 180th meridian."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    LOW_FIELD_NUMBER: _builtins.int
+    HIGH_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def low(self) -> Global___Location:
+        """The south-west corner."""
+
+    @_builtins.property
+    def high(self) -> Global___Location:
+        """The north-east corner."""
+
+    def __init__(
+        self,
+        *,
+        low: Global___Location | None = ...,
+        high: Global___Location | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["high", b"high", "low", b"low"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["high", b"high", "low", b"low"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Viewport: _TypeAlias = Viewport  # noqa: Y015
+
+@_typing.final
 class Route(_message.Message):
     """The journey that a user is on."""
 
@@ -135,12 +165,15 @@ class CheckIn(_message.Message):
     USER_ID_FIELD_NUMBER: _builtins.int
     PLACE_ID_FIELD_NUMBER: _builtins.int
     EVENT_TIME_FIELD_NUMBER: _builtins.int
+    LIST_ID_FIELD_NUMBER: _builtins.int
     event_id: _builtins.str
     """Optional, unique among the user's check-ins. Without it, the content is the identity."""
     user_id: _builtins.str
     """Who checked in."""
     place_id: _builtins.str
     """Where. The place itself may be published later."""
+    list_id: _builtins.str
+    """The list that led to it. Optional."""
     @_builtins.property
     def event_time(self) -> _timestamp_pb2.Timestamp:
         """When. At most five minutes ahead of the server's clock."""
@@ -152,14 +185,59 @@ class CheckIn(_message.Message):
         user_id: _builtins.str = ...,
         place_id: _builtins.str = ...,
         event_time: _timestamp_pb2.Timestamp | None = ...,
+        list_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["event_time", b"event_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["event_id", b"event_id", "event_time", b"event_time", "place_id", b"place_id", "user_id", b"user_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event_id", b"event_id", "event_time", b"event_time", "list_id", b"list_id", "place_id", b"place_id", "user_id", b"user_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CheckIn: _TypeAlias = CheckIn  # noqa: Y015
+
+@_typing.final
+class Interaction(_message.Message):
+    """Something that a user did with a place in the app. It is not a visit."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EVENT_ID_FIELD_NUMBER: _builtins.int
+    USER_ID_FIELD_NUMBER: _builtins.int
+    PLACE_ID_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    EVENT_TIME_FIELD_NUMBER: _builtins.int
+    LIST_ID_FIELD_NUMBER: _builtins.int
+    event_id: _builtins.str
+    """Optional, unique among the user's interactions. Without it, the content is the identity."""
+    user_id: _builtins.str
+    """Who did it."""
+    place_id: _builtins.str
+    """With which place. The place itself may be published later."""
+    kind: _builtins.str
+    """"view", "save", "directions" or "dismiss", in any letter case."""
+    list_id: _builtins.str
+    """The list that led to it. Optional."""
+    @_builtins.property
+    def event_time(self) -> _timestamp_pb2.Timestamp:
+        """When. At most five minutes ahead of the server's clock."""
+
+    def __init__(
+        self,
+        *,
+        event_id: _builtins.str = ...,
+        user_id: _builtins.str = ...,
+        place_id: _builtins.str = ...,
+        kind: _builtins.str = ...,
+        event_time: _timestamp_pb2.Timestamp | None = ...,
+        list_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["event_time", b"event_time"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event_id", b"event_id", "event_time", b"event_time", "kind", b"kind", "list_id", b"list_id", "place_id", b"place_id", "user_id", b"user_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Interaction: _TypeAlias = Interaction  # noqa: Y015
 
 @_typing.final
 class Query(_message.Message):
@@ -173,12 +251,15 @@ class Query(_message.Message):
     EVENT_TIME_FIELD_NUMBER: _builtins.int
     LOCATION_FIELD_NUMBER: _builtins.int
     ROUTE_FIELD_NUMBER: _builtins.int
+    LIST_ID_FIELD_NUMBER: _builtins.int
     event_id: _builtins.str
     """Optional, unique among the user's queries. Without it, the content is the identity."""
     user_id: _builtins.str
     """Who searched."""
     text: _builtins.str
     """The submitted text."""
+    list_id: _builtins.str
+    """The list that led to it. Optional."""
     @_builtins.property
     def event_time(self) -> _timestamp_pb2.Timestamp:
         """When. At most five minutes ahead of the server's clock."""
@@ -200,10 +281,11 @@ class Query(_message.Message):
         event_time: _timestamp_pb2.Timestamp | None = ...,
         location: Global___Location | None = ...,
         route: Global___Route | None = ...,
+        list_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["event_time", b"event_time", "location", b"location", "route", b"route"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["event_id", b"event_id", "event_time", b"event_time", "location", b"location", "route", b"route", "text", b"text", "user_id", b"user_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["event_id", b"event_id", "event_time", b"event_time", "list_id", b"list_id", "location", b"location", "route", b"route", "text", b"text", "user_id", b"user_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

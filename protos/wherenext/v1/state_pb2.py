@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from wherenext.v1 import resources_pb2 as wherenext_dot_v1_dot_resources__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18wherenext/v1/state.proto\x12\x0cwherenext.v1\x1a\x1cwherenext/v1/resources.proto\"\xdf\x01\n\x0cStoredWindow\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x17\n\x0f\x64\x65letion_micros\x18\x02 \x01(\x03\x12\x10\n\x08subjects\x18\x03 \x03(\t\x12\x15\n\rsubject_times\x18\x04 \x01(\x0c\x12\r\n\x05slots\x18\x05 \x01(\x0c\x12\r\n\x05times\x18\x06 \x01(\x0c\x12\x11\n\tevent_ids\x18\x07 \x03(\t\x12\x0f\n\x07\x64\x65tails\x18\x08 \x01(\x0c\x12\x13\n\x0blead_micros\x18\t \x03(\x03\x12\x1e\n\x16\x64ropped_through_micros\x18\n \x01(\x03\".\n\x0bStoredCrowd\x12\x0e\n\x06hashes\x18\x01 \x01(\x0c\x12\x0f\n\x07\x63\x65iling\x18\x02 \x01(\r\"Q\n\x0cStoredStreak\x12\x14\n\x0c\x66irst_micros\x18\x01 \x01(\x03\x12\x15\n\rlength_micros\x18\x02 \x01(\x03\x12\x14\n\x0cother_micros\x18\x03 \x01(\x03\"\xe3\x03\n\x0bStoredPlace\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\"\n\x05place\x18\x02 \x01(\x0b\x32\x13.wherenext.v1.Place\x12\x16\n\x0e\x64\x65tails_micros\x18\x03 \x01(\x03\x12\x16\n\x0eprivate_micros\x18\x04 \x01(\x03\x12\x15\n\rhidden_micros\x18\x05 \x01(\x03\x12(\n\x05\x63rowd\x18\x06 \x01(\x0b\x32\x19.wherenext.v1.StoredCrowd\x12\x12\n\nset_micros\x18\x07 \x03(\x03\x12*\n\rundated_place\x18\x08 \x01(\x0b\x32\x13.wherenext.v1.Place\x12\x33\n\x0fundated_streaks\x18\t \x03(\x0b\x32\x1a.wherenext.v1.StoredStreak\x12&\n\x06\x61nchor\x18\n \x01(\x0b\x32\x16.wherenext.v1.Location\x12(\n\x04stay\x18\x0b \x01(\x0b\x32\x1a.wherenext.v1.StoredStreak\x12\x17\n\x0f\x64\x65letion_micros\x18\x0c \x01(\x03\x12\x33\n\x10unverified_crowd\x18\r \x01(\x0b\x32\x19.wherenext.v1.StoredCrowd\x12\x12\n\nduplicates\x18\x0e \x03(\t\"\x87\x01\n\x0cStoredPhrase\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0c\n\x04text\x18\x02 \x01(\t\x12(\n\x05\x63rowd\x18\x03 \x01(\x0b\x32\x19.wherenext.v1.StoredCrowd\x12\x13\n\x0b\x62\x61nned_text\x18\x04 \x01(\t\x12\x12\n\nban_micros\x18\x05 \x01(\x03\"7\n\x0cStoredRoster\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0f\n\x07\x65ntries\x18\x02 \x01(\x0c\"\x80\x01\n\rStoredRepairs\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x32\n\x07\x65ntries\x18\x02 \x03(\x0b\x32!.wherenext.v1.StoredRepairs.Entry\x1a#\n\x05\x45ntry\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\r\n\x05skips\x18\x02 \x01(\x03\"Q\n\rStoredWeather\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0c\n\x04\x63\x65ll\x18\x02 \x01(\x03\x12\x0b\n\x03\x64\x61y\x18\x03 \x01(\x03\x12\r\n\x05hours\x18\x04 \x03(\r\"c\n\x12StoredWeatherCalls\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0c\n\x04hour\x18\x02 \x01(\x03\x12\r\n\x05\x63\x65lls\x18\x03 \x03(\x03\x12\x18\n\x10next_call_micros\x18\x04 \x01(\x03\"\x85\x02\n\x10StoredCheckpoint\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12<\n\x07offsets\x18\x03 \x03(\x0b\x32+.wherenext.v1.StoredCheckpoint.OffsetsEntry\x12\x10\n\x08sequence\x18\x04 \x01(\x03\x12\x14\n\x0clease_micros\x18\x05 \x01(\x03\x12\x0c\n\x04gaps\x18\x06 \x03(\t\x12\x0e\n\x06log_id\x18\x07 \x01(\t\x12\x15\n\rholds_archive\x18\x08 \x01(\x08\x1a.\n\x0cOffsetsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18wherenext/v1/state.proto\x12\x0cwherenext.v1\x1a\x1cwherenext/v1/resources.proto\"\xe2\x02\n\x0cStoredWindow\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x17\n\x0f\x64\x65letion_micros\x18\x02 \x01(\x03\x12\x10\n\x08subjects\x18\x03 \x03(\t\x12\x15\n\rsubject_times\x18\x04 \x01(\x0c\x12\r\n\x05slots\x18\x05 \x01(\x0c\x12\r\n\x05times\x18\x06 \x01(\x0c\x12\x11\n\tevent_ids\x18\x07 \x03(\t\x12\x0f\n\x07\x64\x65tails\x18\x08 \x01(\x0c\x12\x13\n\x0blead_micros\x18\t \x03(\x03\x12\x1e\n\x16\x64ropped_through_micros\x18\n \x01(\x03\x12\x10\n\x08list_ids\x18\x0b \x03(\t\x12\x16\n\x0eolder_subjects\x18\x0c \x03(\t\x12\x13\n\x0bolder_times\x18\r \x01(\x0c\x12\x17\n\x0f\x65vent_deletions\x18\x0e \x01(\x0c\x12)\n\x06merges\x18\x0f \x03(\x0b\x32\x19.wherenext.v1.StoredMerge\"F\n\x0bStoredMerge\x12\x0e\n\x06micros\x18\x01 \x01(\x03\x12\x11\n\tinto_hash\x18\x02 \x01(\x0c\x12\x14\n\x0csince_micros\x18\x03 \x01(\x03\"=\n\x0bStoredCrowd\x12\x0e\n\x06hashes\x18\x01 \x01(\x0c\x12\x0f\n\x07\x63\x65iling\x18\x02 \x01(\r\x12\r\n\x05times\x18\x03 \x01(\x0c\"Q\n\x0cStoredStreak\x12\x14\n\x0c\x66irst_micros\x18\x01 \x01(\x03\x12\x15\n\rlength_micros\x18\x02 \x01(\x03\x12\x14\n\x0cother_micros\x18\x03 \x01(\x03\"\x96\x04\n\x0bStoredPlace\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\"\n\x05place\x18\x02 \x01(\x0b\x32\x13.wherenext.v1.Place\x12\x16\n\x0e\x64\x65tails_micros\x18\x03 \x01(\x03\x12\x16\n\x0eprivate_micros\x18\x04 \x01(\x03\x12\x15\n\rhidden_micros\x18\x05 \x01(\x03\x12(\n\x05\x63rowd\x18\x06 \x01(\x0b\x32\x19.wherenext.v1.StoredCrowd\x12\x12\n\nset_micros\x18\x07 \x03(\x03\x12*\n\rundated_place\x18\x08 \x01(\x0b\x32\x13.wherenext.v1.Place\x12\x33\n\x0fundated_streaks\x18\t \x03(\x0b\x32\x1a.wherenext.v1.StoredStreak\x12&\n\x06\x61nchor\x18\n \x01(\x0b\x32\x16.wherenext.v1.Location\x12(\n\x04stay\x18\x0b \x01(\x0b\x32\x1a.wherenext.v1.StoredStreak\x12\x17\n\x0f\x64\x65letion_micros\x18\x0c \x01(\x03\x12\x33\n\x10unverified_crowd\x18\r \x01(\x0b\x32\x19.wherenext.v1.StoredCrowd\x12\x12\n\nduplicates\x18\x0e \x03(\t\x12\x31\n\x0einterest_crowd\x18\x0f \x01(\x0b\x32\x19.wherenext.v1.StoredCrowd\"\x87\x01\n\x0cStoredPhrase\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0c\n\x04text\x18\x02 \x01(\t\x12(\n\x05\x63rowd\x18\x03 \x01(\x0b\x32\x19.wherenext.v1.StoredCrowd\x12\x13\n\x0b\x62\x61nned_text\x18\x04 \x01(\t\x12\x12\n\nban_micros\x18\x05 \x01(\x03\"7\n\x0cStoredRoster\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0f\n\x07\x65ntries\x18\x02 \x01(\x0c\"\x80\x01\n\rStoredRepairs\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x32\n\x07\x65ntries\x18\x02 \x03(\x0b\x32!.wherenext.v1.StoredRepairs.Entry\x1a#\n\x05\x45ntry\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\r\n\x05skips\x18\x02 \x01(\x03\"Q\n\rStoredWeather\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0c\n\x04\x63\x65ll\x18\x02 \x01(\x03\x12\x0b\n\x03\x64\x61y\x18\x03 \x01(\x03\x12\r\n\x05hours\x18\x04 \x03(\r\"c\n\x12StoredWeatherCalls\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0c\n\x04hour\x18\x02 \x01(\x03\x12\r\n\x05\x63\x65lls\x18\x03 \x03(\x03\x12\x18\n\x10next_call_micros\x18\x04 \x01(\x03\"\x85\x02\n\x10StoredCheckpoint\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12<\n\x07offsets\x18\x03 \x03(\x0b\x32+.wherenext.v1.StoredCheckpoint.OffsetsEntry\x12\x10\n\x08sequence\x18\x04 \x01(\x03\x12\x14\n\x0clease_micros\x18\x05 \x01(\x03\x12\x0c\n\x04gaps\x18\x06 \x03(\t\x12\x0e\n\x06log_id\x18\x07 \x01(\t\x12\x15\n\rholds_archive\x18\x08 \x01(\x08\x1a.\n\x0cOffsetsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x03:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,27 +35,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_STOREDCHECKPOINT_OFFSETSENTRY']._loaded_options = None
   _globals['_STOREDCHECKPOINT_OFFSETSENTRY']._serialized_options = b'8\001'
   _globals['_STOREDWINDOW']._serialized_start=73
-  _globals['_STOREDWINDOW']._serialized_end=296
-  _globals['_STOREDCROWD']._serialized_start=298
-  _globals['_STOREDCROWD']._serialized_end=344
-  _globals['_STOREDSTREAK']._serialized_start=346
-  _globals['_STOREDSTREAK']._serialized_end=427
-  _globals['_STOREDPLACE']._serialized_start=430
-  _globals['_STOREDPLACE']._serialized_end=913
-  _globals['_STOREDPHRASE']._serialized_start=916
-  _globals['_STOREDPHRASE']._serialized_end=1051
-  _globals['_STOREDROSTER']._serialized_start=1053
-  _globals['_STOREDROSTER']._serialized_end=1108
-  _globals['_STOREDREPAIRS']._serialized_start=1111
-  _globals['_STOREDREPAIRS']._serialized_end=1239
-  _globals['_STOREDREPAIRS_ENTRY']._serialized_start=1204
-  _globals['_STOREDREPAIRS_ENTRY']._serialized_end=1239
-  _globals['_STOREDWEATHER']._serialized_start=1241
-  _globals['_STOREDWEATHER']._serialized_end=1322
-  _globals['_STOREDWEATHERCALLS']._serialized_start=1324
-  _globals['_STOREDWEATHERCALLS']._serialized_end=1423
-  _globals['_STOREDCHECKPOINT']._serialized_start=1426
-  _globals['_STOREDCHECKPOINT']._serialized_end=1687
-  _globals['_STOREDCHECKPOINT_OFFSETSENTRY']._serialized_start=1641
-  _globals['_STOREDCHECKPOINT_OFFSETSENTRY']._serialized_end=1687
+  _globals['_STOREDWINDOW']._serialized_end=427
+  _globals['_STOREDMERGE']._serialized_start=429
+  _globals['_STOREDMERGE']._serialized_end=499
+  _globals['_STOREDCROWD']._serialized_start=501
+  _globals['_STOREDCROWD']._serialized_end=562
+  _globals['_STOREDSTREAK']._serialized_start=564
+  _globals['_STOREDSTREAK']._serialized_end=645
+  _globals['_STOREDPLACE']._serialized_start=648
+  _globals['_STOREDPLACE']._serialized_end=1182
+  _globals['_STOREDPHRASE']._serialized_start=1185
+  _globals['_STOREDPHRASE']._serialized_end=1320
+  _globals['_STOREDROSTER']._serialized_start=1322
+  _globals['_STOREDROSTER']._serialized_end=1377
+  _globals['_STOREDREPAIRS']._serialized_start=1380
+  _globals['_STOREDREPAIRS']._serialized_end=1508
+  _globals['_STOREDREPAIRS_ENTRY']._serialized_start=1473
+  _globals['_STOREDREPAIRS_ENTRY']._serialized_end=1508
+  _globals['_STOREDWEATHER']._serialized_start=1510
+  _globals['_STOREDWEATHER']._serialized_end=1591
+  _globals['_STOREDWEATHERCALLS']._serialized_start=1593
+  _globals['_STOREDWEATHERCALLS']._serialized_end=1692
+  _globals['_STOREDCHECKPOINT']._serialized_start=1695
+  _globals['_STOREDCHECKPOINT']._serialized_end=1956
+  _globals['_STOREDCHECKPOINT_OFFSETSENTRY']._serialized_start=1910
+  _globals['_STOREDCHECKPOINT_OFFSETSENTRY']._serialized_end=1956
 # @@protoc_insertion_point(module_scope)

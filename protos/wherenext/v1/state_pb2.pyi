@@ -23,7 +23,7 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class StoredWindow(_message.Message):
-    """A user's check-ins or queries, newest first, in columns that NumPy reads without a copy."""
+    """A user's events of one kind, newest first, in columns that NumPy reads without a copy."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -37,6 +37,11 @@ class StoredWindow(_message.Message):
     DETAILS_FIELD_NUMBER: _builtins.int
     LEAD_MICROS_FIELD_NUMBER: _builtins.int
     DROPPED_THROUGH_MICROS_FIELD_NUMBER: _builtins.int
+    LIST_IDS_FIELD_NUMBER: _builtins.int
+    OLDER_SUBJECTS_FIELD_NUMBER: _builtins.int
+    OLDER_TIMES_FIELD_NUMBER: _builtins.int
+    EVENT_DELETIONS_FIELD_NUMBER: _builtins.int
+    MERGES_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """See domain/codec.py."""
     deletion_micros: _builtins.int
@@ -53,10 +58,14 @@ class StoredWindow(_message.Message):
     """
     dropped_through_micros: _builtins.int
     """The newest event that a deletion dropped, if it was dated after the deletion. Otherwise 0."""
+    older_times: _builtins.bytes
+    """int64 each: its latest event."""
+    event_deletions: _builtins.bytes
+    """16 bytes a deletion of events, latest first: its selector, and its time as int64."""
     @_builtins.property
     def subjects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Distinct place ids or query texts, most recent first: the window's, then remembered ones.
-        U+0000 before one marks unverified events.
+        U+0000 before one marks unverified events. An interaction's has its kind too, as in "save:id".
         """
 
     @_builtins.property
@@ -66,6 +75,18 @@ class StoredWindow(_message.Message):
     @_builtins.property
     def lead_micros(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """How far each event was dated ahead of its receipt, or none if all are 0."""
+
+    @_builtins.property
+    def list_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """One an event, or none if all are empty."""
+
+    @_builtins.property
+    def older_subjects(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The visited, saved and dismissed places that no longer fit in `subjects`, most recent first."""
+
+    @_builtins.property
+    def merges(self) -> _containers.RepeatedCompositeFieldContainer[Global___StoredMerge]:
+        """Where this user's earlier events went, oldest first."""
 
     def __init__(
         self,
@@ -80,14 +101,49 @@ class StoredWindow(_message.Message):
         details: _builtins.bytes = ...,
         lead_micros: _abc.Iterable[_builtins.int] | None = ...,
         dropped_through_micros: _builtins.int = ...,
+        list_ids: _abc.Iterable[_builtins.str] | None = ...,
+        older_subjects: _abc.Iterable[_builtins.str] | None = ...,
+        older_times: _builtins.bytes = ...,
+        event_deletions: _builtins.bytes = ...,
+        merges: _abc.Iterable[Global___StoredMerge] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deletion_micros", b"deletion_micros", "details", b"details", "dropped_through_micros", b"dropped_through_micros", "event_ids", b"event_ids", "format_version", b"format_version", "lead_micros", b"lead_micros", "slots", b"slots", "subject_times", b"subject_times", "subjects", b"subjects", "times", b"times"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deletion_micros", b"deletion_micros", "details", b"details", "dropped_through_micros", b"dropped_through_micros", "event_deletions", b"event_deletions", "event_ids", b"event_ids", "format_version", b"format_version", "lead_micros", b"lead_micros", "list_ids", b"list_ids", "merges", b"merges", "older_subjects", b"older_subjects", "older_times", b"older_times", "slots", b"slots", "subject_times", b"subject_times", "subjects", b"subjects", "times", b"times"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___StoredWindow: _TypeAlias = StoredWindow  # noqa: Y015
+
+@_typing.final
+class StoredMerge(_message.Message):
+    """The events of one span of time went to another user."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MICROS_FIELD_NUMBER: _builtins.int
+    INTO_HASH_FIELD_NUMBER: _builtins.int
+    SINCE_MICROS_FIELD_NUMBER: _builtins.int
+    micros: _builtins.int
+    """The end of the span."""
+    into_hash: _builtins.bytes
+    """Who took them."""
+    since_micros: _builtins.int
+    """Its start."""
+    def __init__(
+        self,
+        *,
+        micros: _builtins.int = ...,
+        into_hash: _builtins.bytes = ...,
+        since_micros: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["into_hash", b"into_hash", "micros", b"micros", "since_micros", b"since_micros"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StoredMerge: _TypeAlias = StoredMerge  # noqa: Y015
 
 @_typing.final
 class StoredCrowd(_message.Message):
@@ -97,19 +153,25 @@ class StoredCrowd(_message.Message):
 
     HASHES_FIELD_NUMBER: _builtins.int
     CEILING_FIELD_NUMBER: _builtins.int
+    TIMES_FIELD_NUMBER: _builtins.int
     hashes: _builtins.bytes
     """uint32, ascending: the smallest hashes of the people, 256 at most."""
     ceiling: _builtins.int
     """The smallest hash that did not fit, or 0 while the count is exact."""
+    times: _builtins.bytes
+    """For a place, four uint32 a person: the seconds since 1970 of their first event and their latest
+    three, ascending, and then 0 for each that they lack. Empty if none is known.
+    """
     def __init__(
         self,
         *,
         hashes: _builtins.bytes = ...,
         ceiling: _builtins.int = ...,
+        times: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ceiling", b"ceiling", "hashes", b"hashes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ceiling", b"ceiling", "hashes", b"hashes", "times", b"times"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -165,6 +227,7 @@ class StoredPlace(_message.Message):
     DELETION_MICROS_FIELD_NUMBER: _builtins.int
     UNVERIFIED_CROWD_FIELD_NUMBER: _builtins.int
     DUPLICATES_FIELD_NUMBER: _builtins.int
+    INTEREST_CROWD_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """See domain/codec.py."""
     details_micros: _builtins.int
@@ -211,6 +274,10 @@ class StoredPlace(_message.Message):
     def duplicates(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The places that have ever been merged into it, ascending. Each one says whether it still is."""
 
+    @_builtins.property
+    def interest_crowd(self) -> Global___StoredCrowd:
+        """Who has viewed it, saved it or asked for directions to it."""
+
     def __init__(
         self,
         *,
@@ -228,10 +295,11 @@ class StoredPlace(_message.Message):
         deletion_micros: _builtins.int = ...,
         unverified_crowd: Global___StoredCrowd | None = ...,
         duplicates: _abc.Iterable[_builtins.str] | None = ...,
+        interest_crowd: Global___StoredCrowd | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["anchor", b"anchor", "crowd", b"crowd", "place", b"place", "stay", b"stay", "undated_place", b"undated_place", "unverified_crowd", b"unverified_crowd"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["anchor", b"anchor", "crowd", b"crowd", "interest_crowd", b"interest_crowd", "place", b"place", "stay", b"stay", "undated_place", b"undated_place", "unverified_crowd", b"unverified_crowd"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["anchor", b"anchor", "crowd", b"crowd", "deletion_micros", b"deletion_micros", "details_micros", b"details_micros", "duplicates", b"duplicates", "format_version", b"format_version", "hidden_micros", b"hidden_micros", "place", b"place", "private_micros", b"private_micros", "set_micros", b"set_micros", "stay", b"stay", "undated_place", b"undated_place", "undated_streaks", b"undated_streaks", "unverified_crowd", b"unverified_crowd"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["anchor", b"anchor", "crowd", b"crowd", "deletion_micros", b"deletion_micros", "details_micros", b"details_micros", "duplicates", b"duplicates", "format_version", b"format_version", "hidden_micros", b"hidden_micros", "interest_crowd", b"interest_crowd", "place", b"place", "private_micros", b"private_micros", "set_micros", b"set_micros", "stay", b"stay", "undated_place", b"undated_place", "undated_streaks", b"undated_streaks", "unverified_crowd", b"unverified_crowd"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

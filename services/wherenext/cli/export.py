@@ -13,8 +13,9 @@ from google.protobuf.message import DecodeError
 from wherenext.cli.options import Home, print_json, settings_with
 from wherenext.common import clock
 from wherenext.domain import unverified
+from wherenext.domain.events import Event
 from wherenext.domain.kinds import EVENT_KINDS, EventKind, Topic
-from wherenext.domain.window import Event, Window, user_hash
+from wherenext.domain.window import Window, user_hash
 from wherenext.registry.bundle import DEFAULT_MODELS
 from wherenext.registry.model_store import ModelStore
 from wherenext.settings import Settings

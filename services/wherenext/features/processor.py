@@ -9,12 +9,14 @@ from functools import partial
 from prometheus_client import Counter, Histogram
 
 from wherenext.common import clock
-from wherenext.domain.kinds import CHECK_INS, EVENT_KINDS, PLACE, Topic
+from wherenext.domain.cutoff import MAX_HOPS
+from wherenext.domain.kinds import CHECK_INS, EVENT_KINDS, INTERACTIONS, EventKind, Topic
 from wherenext.errors import Damaged
 from wherenext.features.updates import ban_updates, merge_windows, place_updates, weather_updates
 from wherenext.process.lifecycle import when_available
+from wherenext.storage.batch import DecodedBatch
 from wherenext.storage.log import ConsumedRecord, Log, ProducedRecord
-from wherenext.storage.records import DecodedBatch, unpack
+from wherenext.storage.records import unpack
 from wherenext.storage.repairs import enrol, lost_keys, request_repairs
 from wherenext.storage.store import Store, Update, try_writes
 
@@ -71,22 +73,30 @@ class EventProcessor:
         await self.update(lasting | weather_updates(batch), repairing)
         await enrol(self._store, lasting)
         for kind in EVENT_KINDS:
-            users = list(batch.events[kind].keys() | batch.deletions.keys())
-            while users:
-                # b. Merge each user's events and deletion into their window, in memory.
-                found = await self._read(list(map(kind.window_key, users)), repairing)
-                windows = ((key.removeprefix(kind.window_prefix), value) for key, value in found)
-                merged = merge_windows(kind, batch, windows, repairing)
-                await request_repairs(self._store, merged.damaged, skipped=True)
-                # c. The counts of users, before the windows. A subject in a stored window is taken
-                # as counted, so a crash between the two must not leave it uncounted.
-                await self.update(merged.counts.updates())
-                # d. The windows. Where another worker wrote first, merge again with its window:
-                # overwriting it would lose that worker's events.
-                overtaken = await try_writes(self._store, merged.writes)
-                users = [key.removeprefix(kind.window_prefix) for key in overtaken]
-                # e. The roster, last: a window that it names must exist, or it would seem lost.
-                await enrol(self._store, merged.to_enrol)
+            await self._write_windows(kind, batch, repairing, MAX_HOPS)
+
+    async def _write_windows(
+        self, kind: EventKind, batch: DecodedBatch, repairing: Container[bytes], hops: int
+    ) -> None:
+        users = list(batch.users(kind))
+        while users:
+            # b. Merge each user's events and deletions into their window, in memory.
+            found = await self._read(list(map(kind.window_key, users)), repairing)
+            windows = ((key.removeprefix(kind.window_prefix), value) for key, value in found)
+            merged = merge_windows(kind, batch, windows, repairing)
+            await request_repairs(self._store, merged.damaged, skipped=True)
+            # c. The counts of users, before the windows. A subject in a stored window is taken
+            # as counted, so a crash between the two must not leave it uncounted.
+            await self.update(merged.counts.updates())
+            # d. What merged users leave to others, while their own windows still have it.
+            if merged.bequests and hops:
+                await self._write_windows(kind, merged.bequests, (), hops - 1)
+            # e. The windows. Where another worker wrote first, merge again with its window:
+            # overwriting it would lose that worker's events.
+            overtaken = await try_writes(self._store, merged.writes)
+            users = [key.removeprefix(kind.window_prefix) for key in overtaken]
+            # f. The roster, last: a window that it names must exist, or it would seem lost.
+            await enrol(self._store, merged.to_enrol)
 
     async def update(self, updates: dict[bytes, Update], repairing: Container[bytes] = ()) -> None:
         """Reads, changes and writes each key, until no other worker comes in between."""
@@ -118,5 +128,6 @@ class EventProcessor:
 def _active_places(batch: DecodedBatch) -> Iterator[str]:
     yesterday = clock.now() - clock.DAY
     yield from (place.place_id for place, received in batch.places if received > yesterday)
-    for events in batch.events[CHECK_INS].values():
-        yield from (PLACE.item_id(event.subject) for event in events if event.time > yesterday)
+    for kind in (CHECK_INS, INTERACTIONS):
+        for events in batch.events[kind].values():
+            yield from (kind.subject.item_id(e.subject) for e in events if e.time > yesterday)

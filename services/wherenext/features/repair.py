@@ -7,12 +7,13 @@ from typing import Any
 
 from prometheus_client import Counter
 
+from wherenext.domain.cutoff import with_forebears
 from wherenext.domain.keys import PHRASE_PREFIX, PLACE_PREFIX, WEATHER_PREFIX
 from wherenext.domain.kinds import EVENT_KINDS, Topic
 from wherenext.domain.phrases import parse_phrase, phrase_key
 from wherenext.domain.places import parse_place, place_key
 from wherenext.domain.weather import parse_weather
-from wherenext.domain.window import NO_CUTOFF, parse_window
+from wherenext.domain.window import parse_window
 from wherenext.errors import Damaged
 from wherenext.features.processor import EventProcessor
 from wherenext.features.replay import REPLAY_ORDER, Replay
@@ -20,8 +21,8 @@ from wherenext.features.updates import weather_key
 from wherenext.features.user_counts import UserCountUpdates
 from wherenext.process.lifecycle import when_available
 from wherenext.settings import Settings
+from wherenext.storage.batch import DecodedBatch
 from wherenext.storage.log import Log
-from wherenext.storage.records import DecodedBatch
 from wherenext.storage.repairs import finish_repairs, pending_repairs
 from wherenext.storage.store import Store, Write
 
@@ -47,8 +48,10 @@ class Repairer:
         if not (pending := await pending_repairs(self._store)):
             return
         keys, history = list(pending), _History(pending)
-        replay = Replay(self._settings, self._log, None if history.has_counts else history.users)
+        replay = Replay(self._settings, self._log)
         for topic in REPLAY_ORDER if history.has_counts else (Topic.DELETIONS, Topic.EVENTS):
+            if not history.has_counts:
+                replay.users = history.sources()
             async for batch in replay.everything(topic):
                 history.add(batch)
 
@@ -93,14 +96,23 @@ class _History:
             for key in keys:
                 if key.startswith(kind.window_prefix):
                     self.batch.events[kind][key.removeprefix(kind.window_prefix)] = []
-        self.users = {user for by_user in self.batch.events.values() for user in by_user}
+        self._users = {user for by_user in self.batch.events.values() for user in by_user}
+
+    def sources(self) -> set[bytes]:
+        """The users whose events its windows need, going by the merges that it has been given."""
+        return with_forebears(self._counted.deletions, self._users)
 
     def add(self, other: DecodedBatch) -> None:
         keys, batch = self._keys, self.batch
+        other.follow_merges(self._counted.deletions)
         self._counted.add_removals(other)
         batch.add_removals(
             DecodedBatch(
-                deletions={u: c for u, c in other.deletions.items() if u in self.users},
+                deletions={u: c for u, c in other.deletions.items() if u in self._users},
+                event_deletions={
+                    kind: {u: each for u, each in by_user.items() if u in batch.events[kind]}
+                    for kind, by_user in other.event_deletions.items()
+                },
                 place_deletions={
                     p: t for p, t in other.place_deletions.items() if place_key(p) in keys
                 },
@@ -125,6 +137,5 @@ class _History:
         for kind, by_user in self._counted.events.items():
             counts = UserCountUpdates(kind.subject)
             for user, events in by_user.items():
-                cutoff = self._counted.deletions.get(user, NO_CUTOFF).having_dropped(events)
-                counts.add(user, (event for event in events if not cutoff.drops(event)))
+                counts.add(user, self._counted.kept(kind, user, events))
             yield counts

@@ -9,9 +9,10 @@ from wherenext.domain.kinds import Topic
 from wherenext.errors import Damaged, Unavailable
 from wherenext.settings import Settings
 from wherenext.storage.archive_files import ROOT, Gap
+from wherenext.storage.batch import DecodedBatch
 from wherenext.storage.files import Folder
 from wherenext.storage.log import Log
-from wherenext.storage.records import DecodedBatch, unpack
+from wherenext.storage.records import unpack
 
 # Deletions first, so that no deleted event is ever written, or adds to a count of users.
 REPLAY_ORDER = (Topic.DELETIONS, Topic.PLACES, Topic.WEATHER, Topic.EVENTS)

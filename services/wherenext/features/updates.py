@@ -17,12 +17,13 @@ from wherenext.domain.places import (
     parse_place,
     place_key,
 )
+from wherenext.domain.subjects import PHRASE
 from wherenext.domain.weather import apply_observation, cell_and_day, parse_weather
-from wherenext.domain.window import NO_CUTOFF, Event, Window, parse_window
+from wherenext.domain.window import Window, parse_window
 from wherenext.domain.window_append import append_event, can_append
 from wherenext.errors import Damaged
 from wherenext.features.user_counts import UserCountUpdates
-from wherenext.storage.records import DecodedBatch
+from wherenext.storage.batch import DecodedBatch
 from wherenext.storage.store import Update, Write
 from wherenext.v1.resources_pb2 import WeatherObservation
 from wherenext.v1.state_pb2 import StoredPlace
@@ -91,6 +92,7 @@ class MergedWindows:
     writes: list[Write] = field(default_factory=list)
     damaged: list[bytes] = field(default_factory=list)  # keys, as below
     to_enrol: list[bytes] = field(default_factory=list)  # the roster may not have them yet
+    bequests: DecodedBatch | None = None  # what merged users leave to others
 
 
 def merge_windows(
@@ -100,16 +102,16 @@ def merge_windows(
     repairing: Container[bytes] = (),
 ) -> MergedWindows:
     """`windows` are users with their stored values."""
-    result, arrivals = MergedWindows(UserCountUpdates(kind.subject)), batch.events[kind]
+    result = MergedWindows(UserCountUpdates(kind.subject))
     for user, value in windows:
-        key, events = kind.window_key(user), arrivals.get(user, [])
+        key = kind.window_key(user)
         try:
-            merged = _merged(user, value, events, batch, result.counts)
+            merged = _merged(kind, user, value, batch, result)
         except Damaged:
             if key not in repairing:
                 result.damaged.append(key)
                 continue
-            merged = _merged(user, None, events, batch, result.counts)
+            merged = _merged(kind, user, None, batch, result)
         if merged != value:
             result.writes.append(Write(key, value, merged))
         # New; or replayed, perhaps after a crash; or, by its first field, of an earlier format.
@@ -119,20 +121,22 @@ def merge_windows(
 
 
 def _merged(
-    user: bytes,
-    value: bytes | None,
-    events: list[Event],
-    batch: DecodedBatch,
-    counts: UserCountUpdates,
+    kind: EventKind, user: bytes, value: bytes | None, batch: DecodedBatch, result: MergedWindows
 ) -> bytes:
-    if len(events) <= _FEW_EVENTS and user not in batch.deletions:
+    events, about = batch.events[kind].get(user, []), kind.subject
+    if len(events) <= _FEW_EVENTS and batch.has_only_events(kind, user):
         stored, events = parse_window(value), sorted(events)
-        if can_append(stored, value or b"", events):
+        if can_append(stored, value or b"", events, about):
             for event in events:
-                if append_event(stored, event):
-                    counts.add(user, [event])
+                # A phrase's count has no times, so only a new searcher changes it.
+                if append_event(stored, event, about) or about is not PHRASE:
+                    result.counts.add(user, [event])
             return stored.SerializeToString()
-    before = Window.decode(value)
-    after = before.merged(events, batch.deletions.get(user, NO_CUTOFF))
-    counts.note_merge(user, before, events, after, batch.counts_left.get(user, ()))
+    before, news = Window.decode(value), batch.news(kind, user)
+    after = before.joined(news, about)
+    result.counts.note_merge(user, before, news, after, batch.recounted.get(user, ()))
+    for window in (before, news) if after.cutoff.merges else ():
+        for heir, part in window.bequests(after.cutoff).items():
+            result.bequests = result.bequests or DecodedBatch()
+            result.bequests.add_inherited(kind, heir, part)
     return value if value and after == before else after.encode()

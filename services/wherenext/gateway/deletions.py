@@ -2,15 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
+from wherenext.domain.cutoff import Cutoff
+from wherenext.domain.event_deletions import decode
 from wherenext.domain.kinds import EventKind, Topic
 from wherenext.domain.places import parse_place, place_key
-from wherenext.domain.window import Cutoff, parse_window, user_hash
+from wherenext.domain.window import Window, parse_window, user_hash
 from wherenext.errors import Unavailable, UnreadableFormat
+from wherenext.storage.batch import DecodedBatch
 from wherenext.storage.follower import Follower
 from wherenext.storage.log import Log
-from wherenext.storage.records import DecodedBatch
 from wherenext.storage.store import Store
 from wherenext.storage.store.checkpoints import require_consistent
 
@@ -25,17 +27,21 @@ class Deletions:
         self._log, self._store, self._trusted_until = log, store, 0.0
         self._logged: _LoggedDeletions | None = None
 
-    async def of_users(self, kind: EventKind, user_ids: set[str]) -> dict[str, Cutoff]:
-        """Only those who have one."""
+    async def of_users(self, kind: EventKind, user_ids: set[str]) -> dict[str, Window]:
+        """Windows that hold only what was deleted, for the users who have deleted anything."""
         users = {user_hash(user_id): user_id for user_id in user_ids}
-        cutoffs: Mapping[bytes, Cutoff]
         try:
             values = await self._read(list(map(kind.window_key, users)))
-            windows = zip(users, map(parse_window, values), strict=True)
-            cutoffs = {user: Cutoff.of(each) for user, each in windows if each.deletion_micros}
+            return {
+                user_id: Window(cutoff=Cutoff.of(each), deletions=decode(each.event_deletions))
+                for user_id, each in zip(users.values(), map(parse_window, values), strict=True)
+                if each.deletion_micros or each.event_deletions
+            }
         except (Unavailable, TimeoutError, UnreadableFormat):
             cutoffs = (await self._from_the_log()).deletions
-        return {user_id: cutoffs[user] for user, user_id in users.items() if user in cutoffs}
+            return {
+                users[user]: Window(cutoff=cutoffs[user]) for user in users.keys() & cutoffs.keys()
+            }
 
     async def of_places(self, place_ids: set[str]) -> dict[str, int]:
         """Only those that have one."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
@@ -74,7 +74,7 @@ def _endpoint(method: Method, admission: AdmissionControl) -> Endpoint:
         async def parse(body: bytes) -> Any:
             nonlocal malformed
             if request.method == "POST":
-                fields = json_codec.read_object(body)
+                fields = _with_path(json_codec.read_object(body), request.match_info)
             elif method.token_access is Access.AS_USER:  # `user_id` is optional, so not in the path
                 fields = {**request.query, **request.match_info}
             else:
@@ -88,6 +88,14 @@ def _endpoint(method: Method, admission: AdmissionControl) -> Endpoint:
         return web.json_response(text=text, headers={"Cache-Control": "no-store"})
 
     return endpoint
+
+
+def _with_path(fields: dict[str, Any], path: Mapping[str, str]) -> dict[str, Any]:
+    if "user_id" in path:
+        named = [fields.pop(name) for name in ("user_id", "userId") if name in fields]
+        if any(user_id != path["user_id"] for user_id in named):
+            raise InvalidInput("user_id must be the one in the path, or be left out")
+    return fields | dict(path)
 
 
 async def _body(request: web.Request) -> bytes:

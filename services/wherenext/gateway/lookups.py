@@ -4,14 +4,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from wherenext.common import clock
-from wherenext.domain import unverified
-from wherenext.domain.kinds import CHECK_INS, EVENT_KINDS, EventKind
+from wherenext.domain.interactions import DISMISS, SAVE, kind_and_place
+from wherenext.domain.kinds import CHECK_INS, EVENT_KINDS, INTERACTIONS, EventKind
 from wherenext.domain.listings import Listing, listings
 from wherenext.domain.opening_hours import is_open
 from wherenext.domain.place_fields import shown_fields
 from wherenext.domain.validation import check_id
 from wherenext.domain.visibility import is_visible, min_visitors, opens
-from wherenext.domain.window import Window, user_hash
+from wherenext.domain.window import WINDOW_SIZE, Window, user_hash
 from wherenext.errors import NotFound, Unavailable
 from wherenext.storage.linked_places import read_linked
 from wherenext.storage.repairs import parse_found, request_repairs
@@ -24,17 +24,34 @@ from wherenext.v1.resources_pb2 import Place
 async def get_user(store: Store, request: api.GetUserRequest) -> api.GetUserResponse:
     check_id("user_id", user_id := request.user_id)
     await require_consistent(store)
-    windows = await _windows(store, user_id, EVENT_KINDS)
+    windows = await read_windows(store, user_id, EVENT_KINDS)
     events: dict[str, Any] = {
         kind.name: [kind.to_item(event, user_id) for event in reversed(window.events)]
         for kind, window in windows.items()
     }
-    visited = (unverified.unmarked(event.subject) for event in windows[CHECK_INS].events)
-    visible = await _visible_places(store, list(visited), windows[CHECK_INS])
-    for check_in in events[CHECK_INS.name]:
-        check_in.place_id = visible.get(check_in.place_id, check_in).place_id
+    acted = events[CHECK_INS.name] + events[INTERACTIONS.name]
+    marked = {kind: _marked(windows[INTERACTIONS], kind) for kind in (SAVE, DISMISS)}
+    latest_marked = [*marked[SAVE][:WINDOW_SIZE], *marked[DISMISS][:WINDOW_SIZE]]
+    place_ids = [event.place_id for event in acted] + latest_marked
+    visible = await _visible_places(store, place_ids, windows[CHECK_INS])
+
+    def shown_id(place_id: str) -> str:
+        return visible[place_id].place_id if place_id in visible else place_id
+
+    for event in acted:
+        event.place_id = shown_id(event.place_id)
     places = {place.place_id: place for place in visible.values()}
-    return api.GetUserResponse(places=places.values(), **events)
+    return api.GetUserResponse(
+        places=places.values(),
+        saved_place_ids=dict.fromkeys(map(shown_id, marked[SAVE])),
+        dismissed_place_ids=dict.fromkeys(map(shown_id, marked[DISMISS])),
+        **events,
+    )
+
+
+def _marked(interactions: Window, kind: str) -> list[str]:
+    subjects = map(kind_and_place, interactions.subjects() | interactions.older)
+    return [place_id for each, place_id in subjects if each == kind]
 
 
 async def get_place(store: Store, request: api.GetPlaceRequest) -> api.GetPlaceResponse:
@@ -42,7 +59,7 @@ async def get_place(store: Store, request: api.GetPlaceRequest) -> api.GetPlaceR
     await require_consistent(store)
     if request.HasField("user_id"):
         check_id("user_id", request.user_id)
-        windows = await _windows(store, request.user_id, [CHECK_INS])
+        windows = await read_windows(store, request.user_id, [CHECK_INS])
         visible = await _visible_places(store, [place_id], windows[CHECK_INS])
         response = api.GetPlaceResponse(place=visible.get(place_id))
     else:
@@ -86,7 +103,7 @@ async def _visible_places(store: Store, place_ids: list[str], visits: Window) ->
     return visible
 
 
-async def _windows(
+async def read_windows(
     store: Store, user_id: str, kinds: Sequence[EventKind]
 ) -> dict[EventKind, Window]:
     keys = [kind.window_key(user_hash(user_id)) for kind in kinds]

@@ -31,10 +31,7 @@ class Publisher:
         """`user` is the subject of the caller's token, or None for a backend."""
         request.DiscardUnknownFields()  # no check would limit their size
         if (count := count_items(request)) > MAX_ITEMS:
-            raise InvalidInput(
-                f"check_ins, queries, places and weather hold {count} items, "
-                f"and the limit is {MAX_ITEMS} a call"
-            )
+            raise InvalidInput(f"the lists hold {count} items, and the limit is {MAX_ITEMS} a call")
         received, response, records = clock.now(), PublishResponse(), []
         places: dict[int, Place] = {}
         for field, items in request.ListFields():
@@ -66,12 +63,13 @@ class Publisher:
     async def _erased(self, kind: ItemKind, items: dict[int, Any], received: int) -> set[int]:
         """The indices of those that the feature service would drop."""
         if isinstance(kind, EventKind):
-            cutoffs = await self._deletions.of_users(kind, {i.user_id for i in items.values()})
+            deleted = await self._deletions.of_users(kind, {i.user_id for i in items.values()})
             return {
                 index
-                for index, item in (items.items() if cutoffs else ())
-                if (cutoff := cutoffs.get(item.user_id))
-                and cutoff.drops(kind.to_event(item, received))
+                for index, item in (items.items() if deleted else ())
+                if (window := deleted.get(item.user_id))
+                and window.drops(event := kind.to_event(item, received), kind.subject)
+                and not window.cutoff.heir(event.known_since)
             }
         if kind is PLACES:
             times = await self._deletions.of_places({item.place_id for item in items.values()})

@@ -1,21 +1,28 @@
-"""The calls that erase or ban. Each logs a marker, and returns once the store has applied it."""
+"""The calls that erase, merge or ban. Each logs a marker, and waits for the store to apply it."""
 
 from wherenext.common import clock
-from wherenext.domain.kinds import BANS, DELETIONS, EVENT_KINDS, PLACE_DELETIONS, ItemKind
+from wherenext.domain.kinds import (
+    BANS,
+    DELETIONS,
+    EVENT_KINDS,
+    PLACE_DELETIONS,
+    USER_MERGES,
+    ItemKind,
+)
 from wherenext.domain.phrases import parse_phrase, phrase_key
 from wherenext.domain.places import parse_place, place_key
 from wherenext.domain.text import fold
 from wherenext.domain.validation import check_id
 from wherenext.domain.window import parse_window, user_hash
-from wherenext.errors import Unavailable
+from wherenext.errors import InvalidInput, Unavailable
 from wherenext.gateway.applied import not_applied, until_applied
-from wherenext.gateway.lookups import read_listings
+from wherenext.gateway.lookups import read_listings, read_windows
 from wherenext.storage.log import Log
 from wherenext.storage.records import pack
 from wherenext.storage.store import Store
 from wherenext.storage.store.checkpoints import require_consistent
 from wherenext.v1 import events_pb2 as api
-from wherenext.v1.records_pb2 import Deletion, PhraseBan, PlaceDeletion
+from wherenext.v1.records_pb2 import Deletion, PhraseBan, PlaceDeletion, UserMerge
 
 
 class Removals:
@@ -33,6 +40,29 @@ class Removals:
             lambda _, value: parse_window(value).deletion_micros >= now,
         )
         return api.DeleteUserResponse()
+
+    async def merge_users(self, request: api.MergeUsersRequest) -> api.MergeUsersResponse:
+        check_id("user_id", request.user_id)
+        check_id("from_user_id", request.from_user_id)
+        if request.from_user_id == request.user_id:
+            raise InvalidInput("from_user_id must be another user")
+        await require_consistent(self._store)
+        given, taking = [
+            (await read_windows(self._store, user_id, EVENT_KINDS)).values()
+            for user_id in (request.from_user_id, request.user_id)
+        ]
+        if any(window.cutoff.merges for window in taking):  # it would pass the older events on
+            raise InvalidInput("user_id has itself been merged into another user")
+        user, since = user_hash(request.from_user_id), max(each.cutoff.last_date for each in given)
+        merge = UserMerge(user_hash=user, into_hash=user_hash(request.user_id), since_micros=since)
+        now = await self._append(USER_MERGES, merge)
+        await until_applied(
+            self._store,
+            "the merge",
+            [kind.window_key(user) for kind in EVENT_KINDS],
+            lambda _, value: any(each.micros == now for each in parse_window(value).merges),
+        )
+        return api.MergeUsersResponse()
 
     async def delete_place(self, request: api.DeletePlaceRequest) -> api.DeletePlaceResponse:
         """Its duplicates go too, since they say the same of it."""

@@ -1,6 +1,7 @@
 """Logs the lists served to a sample of users, off the request path, for the live hit rate."""
 
 import asyncio
+import random
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
@@ -20,6 +21,10 @@ _DEPTH = 10
 _MAX_WAITING = 10_000
 
 
+def new_list_id() -> str:
+    return random.randbytes(8).hex()
+
+
 class ImpressionLog:
     """It samples users and not lists, so that the last list before an event is known."""
 
@@ -35,10 +40,20 @@ class ImpressionLog:
             for field, value in request.ListFields()
         )
 
-    def note(self, user_hash: bytes, kind: EventKind, version: str, items: Iterable[str]) -> None:
+    def note(
+        self,
+        user_hash: bytes,
+        kind: EventKind,
+        surface: str,
+        list_id: str,
+        version: str,
+        items: Iterable[str],
+    ) -> None:
         served = ServedList(
             user_hash=user_hash,
             is_query=kind is QUERIES,
+            surface=surface,
+            list_id=list_id,
             version=version,
             items=islice(items, _DEPTH),
         )

@@ -9,18 +9,17 @@ from typing import Generic, Protocol, TypeVar
 
 from wherenext.common import clock
 from wherenext.domain.kinds import EventKind
-from wherenext.domain.window import parse_window, user_hash
+from wherenext.domain.window import user_hash
 from wherenext.ranking.base import Network, Ranker, Ranking
 from wherenext.ranking.history import History
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.registry.bundle import Bundle
 from wherenext.scoring.batcher import Batcher, Response
-from wherenext.scoring.impression_log import ImpressionLog
+from wherenext.scoring.impression_log import ImpressionLog, new_list_id
 from wherenext.scoring.requests import check_request
 from wherenext.scoring.routing import Router
-from wherenext.scoring.window_reader import WindowReader
+from wherenext.scoring.window_reader import NO_WINDOWS, WindowReader, Windows
 from wherenext.v1 import recommender_pb2 as api
-from wherenext.v1.state_pb2 import StoredWindow
 
 
 class _HasHistory(Protocol):
@@ -37,14 +36,15 @@ class Call(Generic[Input]):
 
     position: int  # in its batch
     user_hash: bytes
-    window: StoredWindow
+    windows: Windows
     input: Input
 
 
 class TaskAdapter(ABC, Generic[Request, Input, Response]):
     """All that differs between Recommend and Suggest."""
 
-    kind: EventKind  # of the windows that it reads
+    kind: EventKind  # of the events that it predicts
+    reads: tuple[EventKind, ...]  # the user's windows
     request_type: type[Request]
     fallback: Ranker[Input]
 
@@ -58,7 +58,7 @@ class TaskAdapter(ABC, Generic[Request, Input, Response]):
     def ranker(self, network: Network, vocabulary: Vocabulary) -> Ranker[Input]: ...
 
     @abstractmethod
-    def input_of(self, request: Request, window: StoredWindow, now: int) -> Input: ...
+    def input_of(self, request: Request, windows: Windows, now: int) -> Input: ...
 
     def identify(self, call: Call[Input], bundle: Bundle) -> None:
         """Tells a model who is asking, if it has learnt something about each user."""
@@ -103,22 +103,22 @@ class Pipeline(Generic[Request, Input, Response]):
         return responses
 
     def _empty_input(self) -> Input:
-        return self._adapter.input_of(self._adapter.request_type(), parse_window(None), clock.now())
+        return self._adapter.input_of(self._adapter.request_type(), NO_WINDOWS, clock.now())
 
     async def _run(self, requests: Sequence[Request]) -> list[Response]:
         adapter, router = self._adapter, self.router
 
         # Read. Nothing is awaited after this, so the catalogue and the models stay as they are.
         users = [user_hash(request.user_id) for request in requests]
-        windows = await self._windows.read(adapter.kind, users)
+        found = await self._windows.read(adapter.reads, users)
         adapter.refresh()
 
         # Route.
         now, groups = clock.now(), defaultdict(list)
-        for position, (request, user, window) in enumerate(
-            zip(requests, users, windows, strict=True)
+        for position, (request, user, windows) in enumerate(
+            zip(requests, users, found, strict=True)
         ):
-            call = Call(position, user, window, adapter.input_of(request, window, now))
+            call = Call(position, user, windows, adapter.input_of(request, windows, now))
             variant = router.variant_for(user, call.input.history)
             if variant.bundle:
                 adapter.identify(call, variant.bundle)
@@ -130,7 +130,7 @@ class Pipeline(Generic[Request, Input, Response]):
             ranking = variant.ranker.rank([call.input for call in calls])
             for call, response in zip(calls, adapter.respond(calls, ranking), strict=True):
                 response.source = api.SOURCE_MODEL if variant.bundle else api.SOURCE_FALLBACK
-                response.model_version = variant.version
+                response.model_version, response.list_id = variant.version, new_list_id()
                 by_position[call.position] = response
         responses = [by_position[position] for position in range(len(requests))]
 
@@ -138,5 +138,12 @@ class Pipeline(Generic[Request, Input, Response]):
         for request, user, response in zip(requests, users, responses, strict=True):
             if self._impressions.wants(user, request):
                 listed = adapter.item_ids(response)
-                self._impressions.note(user, adapter.kind, response.model_version, listed)
+                self._impressions.note(
+                    user,
+                    adapter.kind,
+                    request.surface,
+                    response.list_id,
+                    response.model_version,
+                    listed,
+                )
         return responses

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from wherenext.domain.kinds import CHECK_INS
+from wherenext.domain.kinds import CHECK_INS, INTERACTIONS, QUERIES
 from wherenext.errors import InvalidInput
 from wherenext.ranking.base import Network, Ranking
 from wherenext.ranking.catalogue import Catalogue
@@ -15,8 +15,8 @@ from wherenext.registry.bundle import Bundle
 from wherenext.scoring.pipeline import Call, Pipeline, TaskAdapter
 from wherenext.scoring.requests import check_request, recommend_input
 from wherenext.scoring.responses import ResponseWriter
+from wherenext.scoring.window_reader import Windows
 from wherenext.v1 import recommender_pb2 as api
-from wherenext.v1.state_pb2 import StoredWindow
 
 MAX_BATCH_REQUESTS = 1000
 
@@ -25,6 +25,7 @@ RecommendPipeline = Pipeline[api.RecommendRequest, RecommendInput, api.Recommend
 
 class RecommendAdapter(TaskAdapter[api.RecommendRequest, RecommendInput, api.RecommendResponse]):
     kind, request_type = CHECK_INS, api.RecommendRequest
+    reads = CHECK_INS, INTERACTIONS, QUERIES
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue, self._candidates = catalogue, RecommendCandidates(catalogue)
@@ -34,14 +35,12 @@ class RecommendAdapter(TaskAdapter[api.RecommendRequest, RecommendInput, api.Rec
     def ranker(self, network: Network, vocabulary: Vocabulary) -> RecommendRanker:
         return RecommendRanker(network, vocabulary, self._catalogue, self._candidates)
 
-    def input_of(
-        self, request: api.RecommendRequest, window: StoredWindow, now: int
-    ) -> RecommendInput:
-        return recommend_input(request, window, self._catalogue, now)
+    def input_of(self, request: api.RecommendRequest, windows: Windows, now: int) -> RecommendInput:
+        return recommend_input(request, windows[CHECK_INS], self._catalogue, now)
 
     def identify(self, call: Call[RecommendInput], bundle: Bundle) -> None:
         # What a model learnt about someone is not used once they have been deleted.
-        if call.window.deletion_micros <= bundle.manifest.deletions_through_micros:
+        if call.windows[CHECK_INS].deletion_micros <= bundle.manifest.deletions_through_micros:
             call.input.user = bundle.vocabulary.user(call.user_hash)
 
     def respond(

@@ -23,7 +23,8 @@ from wherenext.ranking.base import LONGEST_LIST
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.category_sets import category_key
 from wherenext.ranking.history import History
-from wherenext.ranking.recommend.request import Filters, RecommendInput, place_history
+from wherenext.ranking.recommend.past import place_history
+from wherenext.ranking.recommend.request import Filters, RecommendInput
 from wherenext.ranking.suggest.own_phrases import QueryReader
 from wherenext.ranking.suggest.request import SuggestInput
 from wherenext.v1.recommender_pb2 import RecommendRequest, SuggestRequest

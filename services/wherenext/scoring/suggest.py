@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from wherenext.common.arrays import Floats
-from wherenext.domain.kinds import QUERIES
+from wherenext.domain.kinds import INTERACTIONS, QUERIES
 from wherenext.domain.text import fold, tidy
 from wherenext.ranking.base import Network, Ranking
 from wherenext.ranking.catalogue import Catalogue
@@ -17,12 +17,13 @@ from wherenext.ranking.suggest.request import SuggestInput
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.scoring.pipeline import Call, TaskAdapter
 from wherenext.scoring.requests import suggest_input
+from wherenext.scoring.window_reader import Windows
 from wherenext.v1.recommender_pb2 import SuggestRequest, SuggestResponse
-from wherenext.v1.state_pb2 import StoredWindow
 
 
 class SuggestAdapter(TaskAdapter[SuggestRequest, SuggestInput, SuggestResponse]):
     kind, request_type = QUERIES, SuggestRequest
+    reads = QUERIES, INTERACTIONS
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._phrases = PhraseCatalogue(catalogue)
@@ -45,8 +46,8 @@ class SuggestAdapter(TaskAdapter[SuggestRequest, SuggestInput, SuggestResponse])
         self.warm_up()
         return SuggestRanker(network, vocabulary, self._phrases)
 
-    def input_of(self, request: SuggestRequest, window: StoredWindow, now: int) -> SuggestInput:
-        return suggest_input(request, window, self._reader, now)
+    def input_of(self, request: SuggestRequest, windows: Windows, now: int) -> SuggestInput:
+        return suggest_input(request, windows[QUERIES], self._reader, now)
 
     def respond(
         self, calls: Sequence[Call[SuggestInput]], ranking: Ranking

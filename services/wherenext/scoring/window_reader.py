@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from prometheus_client import Counter, Gauge
 
-from wherenext.domain.kinds import EventKind
+from wherenext.domain.kinds import EVENT_KINDS, EventKind
 from wherenext.domain.window import parse_window
 from wherenext.errors import Damaged, Unavailable, UnreadableFormat
 from wherenext.storage.repairs import lost_keys, request_repairs
@@ -20,6 +21,10 @@ UNREADABLE = Counter("wherenext_unreadable_windows", "Reads of a damaged or too 
 
 _READ_SECONDS = 1
 _MAX_NOTED = 1000
+_EMPTY = parse_window(None)
+
+Windows = Mapping[EventKind, StoredWindow]  # of one user
+NO_WINDOWS: Windows = dict.fromkeys(EVENT_KINDS, _EMPTY)
 
 
 class WindowReader:
@@ -33,15 +38,20 @@ class WindowReader:
         await require_consistent(self._store)
         self.set_usable(True)
 
-    async def read(self, kind: EventKind, users: list[bytes]) -> list[StoredWindow]:
+    async def read(self, kinds: Sequence[EventKind], users: list[bytes]) -> list[Windows]:
+        """In one round trip."""
+        keys = [kind.window_key(user) for user in users for kind in kinds]
+        windows = iter(await self._read(keys))
+        return [dict(zip(kinds, windows, strict=False)) for _ in users]
+
+    async def _read(self, keys: list[bytes]) -> list[StoredWindow]:
         if self._is_usable:
             try:
                 async with asyncio.timeout(_READ_SECONDS):
-                    keys = list(map(kind.window_key, users))
                     return list(map(self._parsed, keys, await self._store.read(keys)))
             except (Unavailable, TimeoutError):
                 self.set_usable(False)
-        return [parse_window(None)] * len(users)
+        return [_EMPTY] * len(keys)
 
     def note_damage(self, *keys: bytes) -> None:
         self._damaged.update(keys)
@@ -55,15 +65,17 @@ class WindowReader:
             self._damaged -= broken
 
     def _parsed(self, key: bytes, value: bytes | None) -> StoredWindow:
-        if value is None and len(self._absent) < _MAX_NOTED:
-            self._absent.add(key)
+        if value is None:
+            if len(self._absent) < _MAX_NOTED:
+                self._absent.add(key)
+            return _EMPTY
         try:
             return parse_window(value)
         except UnreadableFormat as error:
             UNREADABLE.inc()
             if isinstance(error, Damaged):
                 self.note_damage(key)
-            return parse_window(None)
+            return _EMPTY
 
     def set_usable(self, is_usable: bool) -> None:
         if self._is_usable and not is_usable:

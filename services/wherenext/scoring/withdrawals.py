@@ -13,9 +13,9 @@ from wherenext.errors import Unavailable
 from wherenext.process.lifecycle import OutageLog
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.scoring.catalogue_sync import CatalogueSync
+from wherenext.storage.batch import DecodedBatch
 from wherenext.storage.follower import Follower
 from wherenext.storage.log import Log
-from wherenext.storage.records import DecodedBatch
 from wherenext.v1.resources_pb2 import Place
 
 logger = logging.getLogger(__name__)

@@ -5,10 +5,10 @@ import pyarrow as pa
 from pyarrow import compute
 
 from wherenext.common.arrays import Bools, Ints
+from wherenext.domain.cutoff import NO_CUTOFF, Cutoff
 from wherenext.domain.kinds import Topic
-from wherenext.domain.window import NO_CUTOFF, Cutoff
 from wherenext.storage.archive import Archive
-from wherenext.storage.records import DecodedBatch
+from wherenext.storage.batch import DecodedBatch
 
 EVENT_COLUMNS = ("user_hash", "time", "clock_skew")  # what `covers` reads
 
@@ -20,7 +20,9 @@ class ErasureCutoffs:
         self.removals, self.expired_through = removals, expired_through
         self._users = pa.array(removals.deletions, pa.binary(16))
         # The last entry stands for everyone else.
-        self._deletions, self._dates = np.array([*removals.deletions.values(), NO_CUTOFF]).T
+        self._deletions, self._dates = np.array(
+            [each[:2] for each in (*removals.deletions.values(), NO_CUTOFF)]
+        ).T
         self._places = pa.array(removals.place_deletions, pa.string())
         self._place_deletions = np.array([*removals.place_deletions.values(), 0])
 

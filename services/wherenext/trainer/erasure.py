@@ -21,8 +21,9 @@ from wherenext.registry.model_store import ModelStore
 from wherenext.registry.vectors import without
 from wherenext.storage.archive import Archive
 from wherenext.storage.archive_files import Segment
+from wherenext.storage.batch import DecodedBatch
 from wherenext.storage.log import Log, read_all
-from wherenext.storage.records import DecodedBatch, pack, unpack
+from wherenext.storage.records import pack, unpack
 from wherenext.trainer.cutoffs import EVENT_COLUMNS, ErasureCutoffs
 from wherenext.v1.records_pb2 import DateCutoff, Erasure
 

@@ -10,8 +10,8 @@ from pyarrow import compute
 
 from wherenext.common.arrays import Ints, is_among_first
 from wherenext.datasets.dataset import Dataset, EventsByUser, without_removed
+from wherenext.domain.events import Event, in_order
 from wherenext.domain.kinds import EVENT_KINDS, EventKind, Topic
-from wherenext.domain.window import Event, in_order
 from wherenext.storage.archive import Archive
 from wherenext.storage.archive_files import File, Segment
 from wherenext.storage.archive_tables import SCHEMAS

@@ -51,6 +51,9 @@ def about_bob(method):
         "BatchRecommend": {"requests": [RecommendRequest(user_id="bob")]},
         "Publish": {},
         "GetPlace": {"place_id": "bobs-home", "user_id": "bob"},
+        "DeleteEvents": {"user_id": "bob", "place_ids": ["bobs-home"]},
+        "MergeUsers": {"user_id": "ada", "from_user_id": "bob"},
+        "Related": {"place_id": "cafe", "user_id": "bob"},
         "DeletePlace": {"place_id": "bobs-home"},
         **{name: {"text": "divorce lawyer"} for name in ("BanPhrase", "UnbanPhrase")},
     }

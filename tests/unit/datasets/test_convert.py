@@ -13,7 +13,7 @@ from tests.unit.datasets.files import as_parquet, as_workbook
 from wherenext.common import clock
 from wherenext.datasets.folder import read_folder
 from wherenext.datasets.readers import table
-from wherenext.domain.window import Event
+from wherenext.domain.events import Event
 
 NOON = datetime(2012, 4, 3, 12, tzinfo=UTC)
 EXPECTED = {"007": [Event(clock.from_datetime(NOON), "café")]}

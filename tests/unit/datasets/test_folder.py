@@ -6,7 +6,7 @@ import pytest
 from wherenext.common import clock
 from wherenext.datasets.folder import read_folder
 from wherenext.datasets.readers.values import parse_time
-from wherenext.domain.window import Event
+from wherenext.domain.events import Event
 from wherenext.errors import InvalidInput
 
 NOON = 1_333_454_400 * clock.SECOND  # 2012-04-03T12:00:00Z

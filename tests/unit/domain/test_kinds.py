@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.builders import MADRID, NOW, check_in, consumed, query
+from tests.support.builders import MADRID, NOW, check_in, consumed, interaction, query
 from wherenext.domain.kinds import EVENT_KINDS, KINDS
 from wherenext.domain.window import Window, user_hash
 from wherenext.storage.archive import Archive
@@ -15,7 +15,8 @@ from wherenext.v1.events_pb2 import GetUserResponse, PublishRequest
 from wherenext.v1.records_pb2 import Record
 
 EXAMPLES = {
-    "check_ins": check_in("ada", "cafe", event_id="7"),
+    "check_ins": check_in("ada", "cafe", event_id="7", list_id="feed"),
+    "interactions": interaction("ada", "save", "a:b", event_id="7", list_id="feed"),
     "queries": query("ada", "tea", event_id="7", location=MADRID),
 }
 

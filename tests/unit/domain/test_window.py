@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.builders import LATER_WINDOW, MADRID, NOW, TOKYO, query
-from wherenext.domain.window import REMEMBERED, WINDOW_SIZE, Cutoff, Event, Window
+from wherenext.domain.cutoff import Cutoff
+from wherenext.domain.events import Event
+from wherenext.domain.window import REMEMBERED, WINDOW_SIZE, Window
 from wherenext.errors import Damaged, UnreadableFormat
 from wherenext.v1.resources_pb2 import Location, Route
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from tests.support.builders import MADRID, NOW, TOKYO, north_of, place
-from wherenext.domain.window import Event, Window, parse_window
+from wherenext.domain.events import Event
+from wherenext.domain.window import Window, parse_window
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.recommend.candidates import POOL_SIZE, RecommendCandidates
 from wherenext.ranking.recommend.inputs import build_recommend_context

@@ -7,10 +7,12 @@ import pytest
 from tests.support.builders import MADRID, NOW, TOKYO, at, ids, north_of, place
 from tests.support.search_box import SearchBox, window_of
 from wherenext.common import clock
-from wherenext.domain.window import Event, Window, parse_window
+from wherenext.domain.events import Event
+from wherenext.domain.window import Window, parse_window
 from wherenext.ranking.spatial_index import SMALL_CATALOGUE
 from wherenext.scoring.pipeline import Call
 from wherenext.scoring.recommend import RecommendAdapter
+from wherenext.scoring.window_reader import NO_WINDOWS
 from wherenext.v1.recommender_pb2 import RecommendRequest, SuggestRequest
 from wherenext.v1.resources_pb2 import Location
 
@@ -35,7 +37,8 @@ class Town(SearchBox):
         visits = (Event(NOW - n * clock.DAY, place_id) for n, place_id in enumerate(visited))
         window, adapter = parse_window(Window().merged(visits).encode()), self.recommender
         request = RecommendRequest(location=location, request_time=monday(hour), **fields)
-        call = Call(0, b"", window, adapter.input_of(request, window, NOW))
+        windows = {**NO_WINDOWS, adapter.kind: window}
+        call = Call(0, b"", windows, adapter.input_of(request, windows, NOW))
         return adapter.respond([call], adapter.fallback.rank([call.input]))[0]
 
     def search(self, prefix="", *searched, hour=13, location=MADRID, **fields):

@@ -7,12 +7,15 @@ import pytest
 from tests.support.builders import MADRID, NOW, TOKYO, place, query
 from tests.support.search_box import SearchBox, window_of
 from wherenext.domain import query_location
+from wherenext.domain.events import Event
+from wherenext.domain.kinds import QUERIES
 from wherenext.domain.text import fold
 from wherenext.domain.unverified import MARK
 from wherenext.domain.visibility import MIN_USERS_TO_GO_PUBLIC
-from wherenext.domain.window import WINDOW_SIZE, Event, Window, parse_window
+from wherenext.domain.window import WINDOW_SIZE, Window, parse_window
 from wherenext.ranking.suggest import match_cache, own_phrases
 from wherenext.ranking.suggest.prefix_index import PrefixIndex
+from wherenext.scoring.window_reader import NO_WINDOWS
 from wherenext.v1.recommender_pb2 import SuggestRequest
 
 STRANGER = window_of()
@@ -105,7 +108,7 @@ def test_queries_that_are_not_read_take_their_locations_with_them():
         query("", "nowhere", -4),
     ]
     window = parse_window(Window().merged(Event.of_query(each, NOW) for each in made).encode())
-    asked = SearchBox().adapter.input_of(SuggestRequest(), window, NOW)
+    asked = SearchBox().adapter.input_of(SuggestRequest(), {**NO_WINDOWS, QUERIES: window}, NOW)
     expected = [query_location.pack(made[n]) for n in (0, 1, 3)]
     assert query_location.split(asked.locations)[1:] == expected
 

@@ -3,8 +3,9 @@ from pyarrow import compute
 
 from tests.support.builders import NOW, check_in, consumed, place, query
 from wherenext.datasets.dataset import events_by_user
+from wherenext.domain.events import Event
 from wherenext.domain.kinds import CHECK_INS, PLACES, QUERIES, Topic
-from wherenext.domain.window import Event, user_hash
+from wherenext.domain.window import user_hash
 from wherenext.errors import UnreadableFormat
 from wherenext.storage.archive import ARCHIVE_FORMAT, Archive
 from wherenext.storage.archive_files import Part

@@ -6,30 +6,9 @@ import numpy as np
 
 from wherenext.common import geo
 from wherenext.common.arrays import Bools, Ints
-from wherenext.domain import unverified
-from wherenext.domain.visibility import opens
 from wherenext.ranking.catalogue import Catalogue, Position
 from wherenext.ranking.history import History
-from wherenext.v1.state_pb2 import StoredWindow
-
-
-def place_history(window: StoredWindow, catalogue: Catalogue, until: int | None) -> History:
-    """Leaves out visits to unpublished places, and to non-public ones that no visit opens."""
-    own_row, subjects, moved = catalogue.rows.get, window.subjects[:], catalogue.moved
-    rows = [own_row(subject, 0) for subject in subjects]
-    if 0 in rows or (moved and not moved.keys().isdisjoint(rows)):
-        times = np.frombuffer(window.subject_times, "<i8").tolist()
-        opened = {
-            catalogue.survivors.get(row, row)
-            for row, time in zip(rows, times, strict=True)  # an unverified subject has row 0
-            if opens(time, moved.get(row, 0))
-        }
-        rows = [catalogue.row_of(unverified.unmarked(subject)) for subject in subjects]
-        rows = [
-            row if is_public or row in opened else 0
-            for row, is_public in zip(rows, catalogue.public[rows].tolist(), strict=True)
-        ]
-    return History.of_window(window, rows, until)
+from wherenext.ranking.recommend.past import NO_INTERACTIONS, Interactions
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,10 +46,11 @@ class Filters:
 @dataclass(slots=True)
 class RecommendInput:
     user: int  # in the model's vocabulary; 0 for someone new
-    history: History
+    history: History  # of check-ins
     time: int
     timed: bool = False  # "where at `time`", not "where next, from `time` on"
     here: Position | None = None  # None: at the last check-in
     weather: int | None = None  # None: as observed
     filters: Filters | None = None
     limit: int = 10
+    interactions: Interactions = NO_INTERACTIONS

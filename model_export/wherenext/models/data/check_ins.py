@@ -4,9 +4,9 @@ from bisect import bisect_left
 from collections import defaultdict
 
 from wherenext.datasets.dataset import Dataset, EventsByUser
+from wherenext.domain.events import Event
 from wherenext.domain.unverified import is_verified, unmarked
 from wherenext.domain.visibility import opens
-from wherenext.domain.window import Event
 from wherenext.ranking.catalogue import Catalogue
 
 

@@ -15,20 +15,19 @@ from wherenext.models.recommend import baselines as counting
 from wherenext.models.recommend.batches import RecommendBatches
 from wherenext.models.recommend.caran import Caran
 from wherenext.models.recommend.caran_paper import CaranPaper
+from wherenext.models.recommend.replay import replayed_ranks
 from wherenext.models.recommend.timeline import CheckInTimeline
 from wherenext.models.training.export import Sample
-from wherenext.models.training.metrics import DEPTH, rank_among
 from wherenext.models.training.task import View
 from wherenext.ranking.base import Network, Ranker
 from wherenext.ranking.recommend.candidates import RecommendCandidates
 from wherenext.ranking.recommend.fallback import RecommendFallback
 from wherenext.ranking.recommend.inputs import place_features
 from wherenext.ranking.recommend.ranker import RecommendRanker
-from wherenext.ranking.recommend.request import Filters, RecommendInput
+from wherenext.ranking.recommend.request import RecommendInput
 from wherenext.ranking.spatial_index import SpatialIndex
 from wherenext.ranking.vocabulary import Vocabulary
 
-_SCORES_AT_ONCE = 500_000
 _BASELINES: dict[str, type[Model]] = {
     "popular": counting.Popular,
     "popular-nearby": counting.PopularNearby,
@@ -60,7 +59,7 @@ class RecommendTask:
         timed: bool = True,
         exclude_visited: bool = False,
     ) -> Ints:
-        """Every place is ranked. Popularity grows as it would live, never ahead of a request."""
+        """Every place is ranked."""
         timeline, catalogue = self.timeline, self.timeline.catalogue
         ranker: Ranker[RecommendInput] = (
             RecommendRanker(
@@ -69,22 +68,7 @@ class RecommendTask:
             if network
             else RecommendFallback(catalogue, SpatialIndex(catalogue))
         )
-        ranks = np.zeros(len(labels), np.int64)
-        asked = timeline.times[labels if timed else labels - 1]
-        order = asked.argsort(stable=True)
-        size = min(max(_SCORES_AT_ONCE // len(catalogue), 1), 256)
-        for start in range(0, len(order), size):
-            batch = order[start : start + size]
-            timeline.count_users(until=asked[batch[0]])
-            requests = [timeline.request(label, timed) for label in labels[batch].tolist()]
-            for request in requests:
-                request.limit = DEPTH + 1
-                if exclude_visited:
-                    request.filters = Filters(excluded=np.union1d(request.history.visited(), [0]))
-            ranking = ranker.rank(requests)
-            is_label = ranking.rows == timeline.rows[labels[batch], None]
-            ranks[batch] = rank_among(is_label, ranking.log_scores)
-        return ranks
+        return replayed_ranks(timeline, ranker, labels, timed, exclude_visited)
 
     def served_ranks(self, network: Network | None, labels: Ints) -> Ints:
         """Every other label without its time, as Recommend is asked by default."""
@@ -97,19 +81,13 @@ class RecommendTask:
         timeline = self.timeline
         given, withheld = self.ranks(network, labels), self.ranks(network, labels, timed=False)
         is_first, is_listed = timeline.first_ever[labels], np.isin(labels, listed)
-        is_outside = (
-            timeline.rows[label] not in timeline.history(label).visited() for label in labels
-        )
-        outside = labels[np.fromiter(is_outside, bool)]
-        unvisited = self.ranks(network, outside, exclude_visited=True)
-        is_new = timeline.first_ever[outside]
+        unvisited = self.ranks(network, labels[is_first], exclude_visited=True)
         return {
             "visit time given": View(labels, given),
             "visit time withheld": View(labels, withheld),
             "returns": View(labels[~is_first], given[~is_first]),
             "first-ever visits": View(labels[is_first], given[is_first]),
-            "exclude_visited, outside the window": View(outside, unvisited),
-            "exclude_visited, first-ever visits": View(outside[is_new], unvisited[is_new]),
+            "exclude_visited, first-ever visits": View(labels[is_first], unvisited),
             "listed labels, time given": View(labels[is_listed], given[is_listed]),
             "listed labels, time withheld": View(labels[is_listed], withheld[is_listed]),
         }

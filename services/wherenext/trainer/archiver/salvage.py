@@ -19,7 +19,7 @@ from wherenext.domain.window import Window
 from wherenext.errors import Damaged
 from wherenext.storage.archive import Archive
 from wherenext.storage.archive_tables import as_table
-from wherenext.storage.records import DecodedBatch
+from wherenext.storage.batch import DecodedBatch
 from wherenext.storage.store import Store
 from wherenext.trainer.archiver.merge import add_rows
 
@@ -55,6 +55,7 @@ async def salvage(store: Store, archive: Archive) -> None:
 def _add_window(kind: EventKind, batch: DecodedBatch, key: bytes, value: bytes) -> None:
     user, window = key.removeprefix(kind.window_prefix), Window.decode(value)
     batch.events[kind][user] = window.events
+    batch.add_event_deletions(kind, user, window.deletions)
     if window.cutoff.last_date:
         batch.add_deletion(user, window.cutoff)
 
