@@ -7,6 +7,9 @@ from wherenext.domain.dwellings import is_dwelling
 from wherenext.v1.resources_pb2 import Place, Withheld
 
 MIN_USERS_TO_GO_PUBLIC = 20  # verified ones; five could be one family
+# Verified people, before strangers learn what they did at public places: went from one to another,
+# went to both, or came lately.
+MIN_USERS_FOR_A_PATTERN = 5
 
 
 def is_visible(

@@ -5,11 +5,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from wherenext.common.arrays import Floats
+from wherenext.domain.interactions import DISMISS
 from wherenext.domain.kinds import INTERACTIONS, QUERIES
 from wherenext.domain.text import fold, tidy
 from wherenext.ranking.base import Network, Ranking
 from wherenext.ranking.catalogue import Catalogue
+from wherenext.ranking.recommend.past import marked_rows
 from wherenext.ranking.suggest.catalogue import PhraseCatalogue
+from wherenext.ranking.suggest.dismissals import dismissals
 from wherenext.ranking.suggest.fallback import SuggestFallback
 from wherenext.ranking.suggest.own_phrases import FIRST_PRIVATE_ROW, QueryReader
 from wherenext.ranking.suggest.ranker import SuggestRanker
@@ -47,7 +50,10 @@ class SuggestAdapter(TaskAdapter[SuggestRequest, SuggestInput, SuggestResponse])
         return SuggestRanker(network, vocabulary, self._phrases)
 
     def input_of(self, request: SuggestRequest, windows: Windows, now: int) -> SuggestInput:
-        return suggest_input(request, windows[QUERIES], self._reader, now)
+        asked = suggest_input(request, windows[QUERIES], self._reader, now)
+        dismissed = marked_rows(windows[INTERACTIONS], self._phrases.catalogue, DISMISS)
+        asked.dismissed = dismissals(self._phrases, dismissed)
+        return asked
 
     def respond(
         self, calls: Sequence[Call[SuggestInput]], ranking: Ranking
@@ -63,7 +69,7 @@ class SuggestAdapter(TaskAdapter[SuggestRequest, SuggestInput, SuggestResponse])
     ) -> SuggestResponse:
         phrases, response = self._phrases, SuggestResponse()
         for row, score in zip(filter(None, rows[: call.input.limit]), scores, strict=False):
-            if place_row := phrases.nearest_place(row, here):
+            if place_row := phrases.nearest_place(row, here, call.input.dismissed.places):
                 place = phrases.catalogue.places[place_row]
                 response.suggestions.add(
                     text=place.name, score=score, place_id=place.place_id, location=place.location

@@ -161,20 +161,31 @@ class PhraseCatalogue(Items):
         is_local[self._index_of(self.spatial_index.around(point)).names] = True
         return is_local[rows] | ~self.names_a_place[rows] | (not point.any())
 
-    def nearest_place(self, row: int, point: Floats) -> int:
+    def nearest_place(self, row: int, point: Floats, but: frozenset[int] = frozenset()) -> int:
         """The catalogue's row, or 0. From an unknown point, the most popular place."""
-        named = self._named.get(row) if row else None
-        if not named or len(named) == 1:
-            return min(named or [0])
+        if not (named := self._named.get(row)):
+            return 0
         is_known = point[0] or point[2]
-        if is_known and (
-            place := self._index_of(self.spatial_index.around(point)).nearest_place(row, point)
-        ):
+        if is_known and len(named) > 1:
+            place = self._index_of(self.spatial_index.around(point)).nearest_place(row, point)
+        else:
+            place = int(self.best_places[row])
+        if place and place not in but:
             return place
-        if not is_known:
-            return int(self.best_places[row])
-        places = np.array(sorted(named))
-        return int(places[(self.catalogue.points[places] @ point).argmax()])
+        catalogue, places = self.catalogue, np.array(sorted(named - but), np.int64)
+        if is_known:
+            merits = catalogue.points[places] @ point
+        else:
+            merits = catalogue.visitor_count[places] + catalogue.prior[places]
+        return int(places[merits.argmax()]) if len(places) else 0
+
+    def name_of(self, place: int) -> int:
+        """0 unless the place is public."""
+        return self._listings.get(place, _UNLISTED).name
+
+    def labelled(self, row: int) -> int:
+        """How many public places have it as their brand or as a category."""
+        return self._labels.size(row)
 
     def labels_of(self, place: int) -> tuple[Label, ...]:
         return self._listings.get(place, _UNLISTED).labels
@@ -230,8 +241,7 @@ class PhraseCatalogue(Items):
 
     def _index_of(self, area: Area) -> NearestPlaceIndex:
         if area not in self._indexes:
-            listed = (self._listings.get(place, _UNLISTED).name for place in area.rows.tolist())
-            names = np.fromiter(listed, np.int64, len(area.rows))
+            names = np.fromiter(map(self.name_of, area.rows.tolist()), np.int64, len(area.rows))
             self._indexes[area] = NearestPlaceIndex(
                 area.rows[names > 0], names[names > 0], self.catalogue.points
             )

@@ -39,6 +39,9 @@ class Labels:
         places = self._places.get(row)
         return min(places, key=lambda it: (it.is_brand, -places[it], it)) if places else None
 
+    def size(self, row: int) -> int:
+        return sum(self._places.get(row, {}).values())
+
     def category_size(self, row: int) -> int:
         """How many public places have it as a category."""
         return sum(count for it, count in self._places.get(row, {}).items() if not it.is_brand)

@@ -38,12 +38,21 @@ def _matches(
     source: SuggestCandidates, request: SuggestInput, here: Floats
 ) -> tuple[Ints, Ints, list[int]]:
     """Public rows and their kinds of match, then the kind for each of the user's own."""
-    prefix = request.prefix
-    rows, kinds = source.matching(prefix, False, here)
+    prefix, dismissed = request.prefix, request.dismissed.phrases
+
+    def public(with_typos: bool) -> tuple[Ints, Ints]:
+        rows, kinds = source.matching(prefix, with_typos, here)
+        kept = np.isin(rows, list(dismissed), invert=True) if dismissed else slice(None)
+        return rows[kept], kinds[kept]
+
+    rows, kinds = public(with_typos=False)
     # Typos come last, so they matter only to a list that is not yet full.
     with_typos = len(rows) < request.limit and len(prefix.rstrip()) in TYPO_LENGTHS
     if with_typos:
-        rows, kinds = source.matching(prefix, True, here)
+        rows, kinds = public(with_typos=True)
     keys, own = source.phrases.keys, request.history.rows.tolist()
     own_keys = [keys[row] if row < FIRST_PRIVATE_ROW else request.own[row].key for row in own]
-    return rows, kinds, match_each(own_keys, prefix, with_typos)
+    own_kinds = match_each(own_keys, prefix, with_typos)
+    if dismissed:
+        own_kinds = [NO_MATCH if r in dismissed else k for r, k in zip(own, own_kinds, strict=True)]
+    return rows, kinds, own_kinds

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from wherenext.ranking.history import History
+from wherenext.ranking.suggest.dismissals import NO_DISMISSALS, Dismissals
 from wherenext.ranking.suggest.own_phrases import OwnPhrase
 
 
@@ -15,3 +16,4 @@ class SuggestInput:
     limit: int = 10
     # By row. It must have those of the history that the catalogue lacks.
     own: dict[int, OwnPhrase] = field(default_factory=dict)
+    dismissed: Dismissals = NO_DISMISSALS
