@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,11 +12,12 @@ from wherenext.datasets.folder import read_folder
 from wherenext.domain.events import Event
 from wherenext.errors import InvalidInput, WherenextError
 from wherenext.models.data.timeline import TEST, TRAIN, VALIDATION, Split, Timeline
-from wherenext.models.evaluation.evaluate import evaluate
+from wherenext.models.evaluation.evaluate import Evaluation, ViewResult, evaluate
+from wherenext.models.evaluation.verdict import verdict_of
 from wherenext.models.recommend.baselines import Popular
 from wherenext.models.recommend.caran_paper import PaperConfig, printed_loss
-from wherenext.models.recommend.task import RecommendTask
-from wherenext.models.training.metrics import METRICS, MISS, estimate, rank_among
+from wherenext.models.recommend.task import AS_SERVED, RecommendTask
+from wherenext.models.training.metrics import METRICS, MISS, Estimate, estimate, rank_among
 from wherenext.models.training.task import parse_spec, variants
 from wherenext.ranking.vocabulary import Vocabulary
 
@@ -93,10 +95,11 @@ def test_evaluate_reports_every_view_beside_the_baselines(city_folder, tmp_path)
     options = [f"--labels={tmp_path}/listed.csv", f"--report={tmp_path}/report.html", "--json"]
     model = "caran:epochs=2,least_steps=300"
     run = CliRunner().invoke(app, ["evaluate", f"--data={city_folder}", "--model", model, *options])
-    views = json.loads(run.stdout)["views"]
+    views, verdict = (json.loads(run.stdout)[key] for key in ("views", "verdict"))
 
+    assert next(iter(views)) == "visit time withheld"
     given = views["visit time given"]
-    assert list(given["models"]) == [model, *RecommendTask.baselines]
+    assert list(given["models"]) == [model, *RecommendTask.baselines, "fallback"]
     assert given["over_best_baseline"][model]["mrr@10"]["low"] > 0
     assert given["labels"] == views["returns"]["labels"] + views["first-ever visits"]["labels"]
     assert views["listed labels, time given"]["labels"] == 20
@@ -104,6 +107,52 @@ def test_evaluate_reports_every_view_beside_the_baselines(city_folder, tmp_path)
     assert withheld["mean"] < given["models"][model]["mrr@10"]["mean"]
     page = (tmp_path / "report.html").read_text()
     assert "Attention of" in page and page.count("data:image/png") == len(views) + 1
+    assert verdict["model"] == model and [s["view"] for s in verdict["standings"]] == list(views)
+    assert page.index(verdict["headline"]) < page.index("<table")
+
+
+def test_chosen_views_have_the_figures_of_a_whole_run_and_cost_only_their_questions(
+    city, monkeypatch
+):
+    task = RecommendTask(city, Split("last"), Vocabulary({}))
+    whole = evaluate(task, ["fallback"], TEST, [0], NOTHING).views
+    asked, ranks = [], task.ranks
+    monkeypatch.setattr(task, "ranks", lambda *given: asked.append(given) or ranks(*given))
+    some = evaluate(task, ["fallback"], TEST, [0], NOTHING, only_views=["returns,"]).views
+    assert some == {"returns, time withheld": whole["returns, time withheld"]}
+    assert sum(len(labels) for _, labels, *_ in asked) == len(city.check_ins)
+    with pytest.raises(InvalidInput, match="They are: visit time withheld; "):
+        evaluate(task, ["fallback"], TEST, [0], NOTHING, only_views=["retruns"])
+    with pytest.raises(InvalidInput, match="no label is in any of these views"):
+        evaluate(task, ["fallback"], TEST, [0], NOTHING, only_views=["listed"])
+
+
+def test_newcomers_are_the_labels_with_one_to_three_earlier_visits(city):
+    few = {user: events[: n % 8] for n, (user, events) in enumerate(city.check_ins.items())}
+    task = RecommendTask(replace(city, check_ins=few), Split("last"), Vocabulary({}))
+    views = evaluate(task, ["popular"], TEST, [0], NOTHING, only_views=["1 to 3"]).views
+    assert [view.labels for view in views.values()] == [3 * 120 // 8] * 2
+
+
+@pytest.mark.parametrize(
+    ("lead", "users", "headline", "words"),
+    [
+        ((0.03, 0.02, 0.04), 500, "caran is worth serving here.", "0.030 less. That is beyond"),
+        ((0.01, -0.01, 0.03), 500, "caran is not shown to be worth serving here.", "within noise"),
+        ((-0.03, -0.04, -0.02), 500, "caran is not worth serving here.", "0.030 more"),
+        ((0.3, 0.2, 0.4), 5, "There is too little data to judge caran.", "too few users"),
+    ],
+)
+def test_the_verdict_rests_on_lists_as_served(lead, users, headline, words):
+    def view(lead):
+        scores = {"caran": 0.4 + lead[0], "markov": 0.4, "fallback": 0.35}
+        models = {name: {"mrr@10": Estimate(score, 0, 1)} for name, score in scores.items()}
+        return ViewResult(900, users, models, "markov", {"caran": {"mrr@10": Estimate(*lead)}})
+
+    views = {"visit time withheld": view((0.2, 0.1, 0.3)), AS_SERVED: view(lead)}
+    verdict = verdict_of(Evaluation(views, {}))
+    assert verdict.headline == headline and words in verdict.explanation
+    assert "markov, has 0.400" in verdict.explanation and "has 0.350" in verdict.explanation
 
 
 def test_counting_on_nyc_agrees_with_an_independent_count(real_data):

@@ -61,7 +61,7 @@ def attempt(city, tmp_path, monkeypatch):
 def test_a_first_model_that_is_worse_than_the_fallback_does_not_replace_it(city, tmp_path):
     store = ModelStore(tmp_path)
     decision = try_candidate("decayed-counts", city, store, Settings(home=tmp_path), 0)
-    assert decision.reason == "it may be worse than fallback"
+    assert decision.reason == "it may be worse than tuned-counts, fallback"
     assert not store.deployment("recommend").live
 
 
@@ -72,21 +72,21 @@ def test_a_daily_flood_neither_puts_a_bad_model_live_nor_keeps_a_good_one_out(at
     def as_of(day):
         return flooded(until(city.check_ins, day), [t for t in floods if t <= day + 5 * MINUTE])
 
-    first = attempt("decayed-counts", until(city.check_ins, days[0]))
+    first = attempt("tuned-counts", until(city.check_ins, days[0]))
     assert first.action == "won"
     with pytest.raises(NotEnough):
         attempt("popular", as_of(days[0]))
     bad = attempt("popular", as_of(days[1]))
     assert bad.action == "held back" and "live" in bad.reason
     assert bad.figures["users"] > 100 and bad.figures["mrr@10"]["candidate"] < 0.1
-    assert [attempt("decayed-counts", as_of(day)).action for day in days[1:]] == ["won", "won"]
+    assert [attempt("tuned-counts", as_of(day)).action for day in days[1:]] == ["won", "won"]
 
 
 def test_an_earlier_winners_loss_still_counts_once_every_older_bundle_is_pruned(
     attempt, city, tmp_path
 ):
     store, end = ModelStore(tmp_path), newest(city.check_ins)
-    good = attempt("decayed-counts", until(city.check_ins, end - 6 * clock.DAY))
+    good = attempt("tuned-counts", until(city.check_ins, end - 6 * clock.DAY))
     bad = attempt("popular", city.check_ins)
     store.record("recommend", bad.model_copy(update={"action": "won"}))  # as if in small steps
     assert store.prune("recommend", clock.now() + 31 * clock.DAY) == [good.version]
@@ -94,7 +94,7 @@ def test_an_earlier_winners_loss_still_counts_once_every_older_bundle_is_pruned(
     again = attempt("popular", city.check_ins)
     assert again.against == bad.version and again.figures["lead"]["live"]["low"] == 0
     assert again.figures["shortfall"] > 0.1 and "live; earlier winners have used" in again.reason
-    assert attempt("decayed-counts", city.check_ins).action == "won"
+    assert attempt("tuned-counts", city.check_ins).action == "won"
 
 
 def test_neither_one_user_nor_the_same_events_again_make_training_due(attempt, city, tmp_path):
@@ -118,9 +118,9 @@ def test_neither_one_user_nor_the_same_events_again_make_training_due(attempt, c
 def test_three_dozen_users_get_a_first_model_and_one_dozen_wait(attempt, city):
     users = sorted(city.check_ins)
     with pytest.raises(NotEnough, match="12 users, and it takes 20"):
-        attempt("decayed-counts", {user: city.check_ins[user] for user in users[:12]})
+        attempt("tuned-counts", {user: city.check_ins[user] for user in users[:12]})
     three_dozen = {user: city.check_ins[user] for user in users[:36]}
-    assert attempt("decayed-counts", three_dozen).action == "won"
+    assert attempt("tuned-counts", three_dozen).action == "won"
 
 
 @pytest.mark.parametrize("seed", range(12))

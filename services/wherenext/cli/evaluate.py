@@ -21,6 +21,8 @@ from wherenext.registry.bundle import DEFAULT_MODELS
 
 if TYPE_CHECKING:
     from wherenext.models.evaluation.evaluate import Evaluation
+    from wherenext.models.evaluation.verdict import Verdict
+    from wherenext.models.training.metrics import Estimate
 
 app = typer.Typer()
 
@@ -39,13 +41,17 @@ def evaluate(
     test_from: Annotated[str | None, Option(help="A time. Defaults to 90% of the events.")] = None,
     on: Annotated[Literal["test", "validation"], Option(help="Tune on validation.")] = "test",
     models: Models = None,
-    baselines: Annotated[bool, Option(help="Add the baselines.")] = True,
+    baselines: Annotated[bool, Option(help="Add the baselines and the fallback.")] = True,
     ablations: Annotated[bool, Option("--ablations", help="Add each model's ablations.")] = False,
     sweeps: Annotated[bool, Option("--sweeps", help="Add each model's sweeps.")] = False,
     seeds: Annotated[int, Option(min=1, help="Report the mean of this many.")] = 1,
     min_visits: Annotated[int, Option(min=0, help="Drop places with fewer visits.")] = 0,
     labels: Annotated[
         Path | None, Option(help="A file of check-ins or queries to report apart.")
+    ] = None,
+    views: Annotated[
+        list[str] | None,
+        Option("--view", help="Only the views whose names hold this text. May be repeated."),
     ] = None,
     report: Annotated[Path | None, Option(help="Write an HTML report here.")] = None,
     timezone: Timezone = None,
@@ -57,6 +63,7 @@ def evaluate(
     from wherenext.models.data.timeline import TEST, VALIDATION, Split
     from wherenext.models.evaluation import evaluate as evaluation
     from wherenext.models.evaluation import report as page
+    from wherenext.models.evaluation.verdict import verdict_of
     from wherenext.models.tasks import TASKS
     from wherenext.models.training.task import variants
 
@@ -79,9 +86,10 @@ def evaluate(
         dataset, cuts, Vocabulary({})
     )
     named = models or [DEFAULT_MODELS[job.name]]
-    model_names = [
-        v for model_name in named for v in variants(model_name, job.models, ablations, sweeps)
-    ]
+    model_names = []
+    for name in named:
+        is_fallback = name == evaluation.FALLBACK
+        model_names += [name] if is_fallback else variants(name, job.models, ablations, sweeps)
     part = TEST if on == "test" else VALIDATION
     listed = np.zeros(0, np.int64)
     if labels:
@@ -95,16 +103,22 @@ def evaluate(
         if report and model_name in named and (attention := page.attention_map(job, model, part)):
             maps[model_name] = attention
 
-    model_names += job.baselines if baselines else ()
-    result = evaluation.evaluate(job, model_names, part, range(seeds), listed, keep_attention)
+    rivals = evaluation.rivals_of(job)
+    model_names += rivals if baselines else ()
+    result = evaluation.evaluate(
+        job, model_names, part, range(seeds), listed, keep_attention, views or ()
+    )
+    verdict = verdict_of(result)
     title = f"{job.name} on {dataset.name}: {split} split, {on} part, {seeds} seed(s)"
     if report is not None:
-        report.write_text(page.render(title, result, job.baselines, maps), encoding="utf-8")
+        report.write_text(page.render(title, result, verdict, rivals, maps), encoding="utf-8")
     if as_json:
         about = {"task": job.name, "data": dataset.name, "split": split, "on": on, "seeds": seeds}
-        print_json(about | asdict(result))
+        print_json(about | {"verdict": verdict and asdict(verdict)} | asdict(result))
     else:
         _print_evaluation(title, result)
+        if verdict:
+            _print_verdict(verdict)
 
 
 def _print_evaluation(title: str, evaluation: "Evaluation") -> None:
@@ -117,9 +131,25 @@ def _print_evaluation(title: str, evaluation: "Evaluation") -> None:
         rows += (
             (
                 f"{model_name} minus {view.best_baseline}",
-                *(f"{e.mean:+.3f} ({e.low:+.3f} to {e.high:+.3f})" for e in figures.values()),
+                *map(_signed, figures.values()),
             )
             for model_name, figures in view.over_best_baseline.items()
         )
         metrics = next(iter(view.models.values()))
         print_table(("Model", *metrics), rows, f"{name}: {view.labels:,} labels")
+
+
+def _print_verdict(verdict: "Verdict") -> None:
+    print_table(
+        ("View", "MRR@10", "Best rival", "Lead", "Standing"),
+        (
+            (s.view, f"{s.score:.3f}", f"{s.rival_score:.3f} {s.rival}", _signed(s.lead), s.outcome)
+            for s in verdict.standings
+        ),
+        f"{verdict.model} in each view",
+    )
+    print(verdict.headline, verdict.explanation)
+
+
+def _signed(lead: "Estimate") -> str:
+    return f"{lead.mean:+.3f} ({lead.low:+.3f} to {lead.high:+.3f})"

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from wherenext.common.arrays import Floats
 from wherenext.models.evaluation.evaluate import Evaluation, ViewResult
+from wherenext.models.evaluation.verdict import Verdict
 from wherenext.models.networks.base import Model, TorchNetwork, tensors
 from wherenext.models.recommend.caran import Caran
 from wherenext.models.recommend.caran_paper import CaranPaper
@@ -46,7 +47,11 @@ def attention_map(task: Task, model: Model, part: int) -> AttentionMap | None:
 
 
 def render(
-    title: str, evaluation: Evaluation, baselines: tuple[str, ...], maps: Mapping[str, AttentionMap]
+    title: str,
+    evaluation: Evaluation,
+    verdict: Verdict | None,
+    baselines: tuple[str, ...],
+    maps: Mapping[str, AttentionMap],
 ) -> str:
     first = next(iter(evaluation.views.values()))
     template = (
@@ -57,6 +62,7 @@ def render(
         .from_string(template)
         .render(
             title=title,
+            verdict=verdict,
             views=evaluation.views,
             bars={name: _png(_bars(view, baselines)) for name, view in evaluation.views.items()},
             sweeps={name: _png(_sweep(name, points)) for name, points in _sweeps(first).items()},

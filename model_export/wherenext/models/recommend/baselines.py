@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from wherenext.models.data.timeline import TRAIN
@@ -24,6 +25,7 @@ from wherenext.ranking.recommend.inputs import (
     place_features,
 )
 from wherenext.ranking.vocabulary import Vocabulary
+from wherenext.ranking.votes import VoteRule, event_votes
 
 
 class Counter(Model):
@@ -42,10 +44,7 @@ class PopularNearby(Counter):
     def forward(
         self, context: RecommendContext[Tensor], choices: RecommendChoices[Tensor]
     ) -> Tensor:
-        points = context.own_point, choices.candidate_point
-        km = torch.cat([squared_km(context.here[:, None], p)[:, 0] for p in points], 1).sqrt()
-        popularity: Tensor = nearby_popularity(column(choices, 0), km)
-        return popularity.log()
+        return _nearby_popularity(context, choices).log()
 
 
 class OwnCounts(Counter):
@@ -60,6 +59,29 @@ class DecayedCounts(Counter):
         self, context: RecommendContext[Tensor], choices: RecommendChoices[Tensor]
     ) -> Tensor:
         return weighted_counts(context, choices, decayed_by_hour(context)).log()
+
+
+class TunedConfig(Config):
+    """The fields of a VoteRule. The defaults were chosen on NYC's validation labels."""
+
+    decay: float = Field(0.985, gt=0, le=1)
+    followed: float = Field(5, ge=0)
+    hour_sharpness: float = Field(6, ge=0)
+    other_hours: float = Field(0.1, ge=0)
+    other_days: float = Field(0.6, ge=0)
+
+
+class TunedCounts(Counter):
+    """The user's visits vote by age, hour, day and what they followed. Then what is near."""
+
+    config_type = TunedConfig
+
+    def forward(
+        self, context: RecommendContext[Tensor], choices: RecommendChoices[Tensor]
+    ) -> Tensor:
+        rule = VoteRule._make(getattr(self.config, name) for name in VoteRule._fields)
+        votes = weighted_counts(context, choices, event_votes(context, rule, torch))
+        return torch.log(votes + 1e-3 * _nearby_popularity(context, choices))
 
 
 class Markov(Counter):
@@ -82,3 +104,12 @@ class Markov(Counter):
         ).bool()
         own = weighted_counts(context, choices, followed.float() + 0.02)
         return torch.log(own + self.transitions(choices))
+
+
+def _nearby_popularity(
+    context: RecommendContext[Tensor], choices: RecommendChoices[Tensor]
+) -> Tensor:
+    points = context.own_point, choices.candidate_point
+    km = torch.cat([squared_km(context.here[:, None], p)[:, 0] for p in points], 1).sqrt()
+    popularity: Tensor = nearby_popularity(column(choices, 0), km)
+    return popularity

@@ -1,7 +1,8 @@
 """Recommend, for training and evaluation. Ranks come through the serving path and its rules."""
 
-from collections.abc import Mapping
-from typing import ClassVar
+from collections.abc import Collection, Mapping
+from functools import cache
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from wherenext.models.recommend.caran_paper import CaranPaper
 from wherenext.models.recommend.replay import replayed_ranks
 from wherenext.models.recommend.timeline import CheckInTimeline
 from wherenext.models.training.export import Sample
+from wherenext.models.training.metrics import MISS
 from wherenext.models.training.task import View
 from wherenext.ranking.base import Network, Ranker
 from wherenext.ranking.recommend.candidates import RecommendCandidates
@@ -33,7 +35,32 @@ _BASELINES: dict[str, type[Model]] = {
     "popular-nearby": counting.PopularNearby,
     "own-counts": counting.OwnCounts,
     "decayed-counts": counting.DecayedCounts,
+    "tuned-counts": counting.TunedCounts,
     "markov": counting.Markov,
+}
+
+
+class _Question(NamedTuple):
+    timed: bool = False
+    exclude_visited: bool = False
+
+
+AS_SERVED = "as served, time withheld"
+_FEW_VISITS = 3
+# Each view's question, and which labels it covers. Recommend withholds the time by default.
+_VIEWS = {
+    "visit time withheld": (_Question(), "all"),
+    "returns, time withheld": (_Question(), "returns"),
+    "first-ever visits, time withheld": (_Question(), "first"),
+    "exclude_visited, first-ever visits, time withheld": (_Question(exclude_visited=True), "first"),
+    "1 to 3 earlier visits, time withheld": (_Question(), "newcomers"),
+    "listed labels, time withheld": (_Question(), "listed"),
+    "visit time given": (_Question(timed=True), "all"),
+    "returns": (_Question(timed=True), "returns"),
+    "first-ever visits": (_Question(timed=True), "first"),
+    "exclude_visited, first-ever visits": (_Question(timed=True, exclude_visited=True), "first"),
+    "1 to 3 earlier visits, time given": (_Question(timed=True), "newcomers"),
+    "listed labels, time given": (_Question(timed=True), "listed"),
 }
 
 
@@ -77,19 +104,33 @@ class RecommendTask:
         ranks[1::2] = self.ranks(network, labels[1::2], timed=False)
         return ranks
 
-    def views(self, network: Network, labels: Ints, listed: Ints) -> dict[str, View]:
-        timeline = self.timeline
-        given, withheld = self.ranks(network, labels), self.ranks(network, labels, timed=False)
-        is_first, is_listed = timeline.first_ever[labels], np.isin(labels, listed)
-        unvisited = self.ranks(network, labels[is_first], exclude_visited=True)
+    def views(
+        self,
+        network: Network | None,
+        labels: Ints,
+        listed: Ints,
+        wanted: Collection[str] = tuple(_VIEWS),
+    ) -> dict[str, View]:
+        """Each question is asked once, and only if a wanted view needs it."""
+        is_first = self.timeline.first_ever[labels]
+        groups = {
+            "all": np.ones(len(labels), bool),
+            "returns": ~is_first,
+            "first": is_first,
+            "newcomers": self.timeline.earlier[labels] <= _FEW_VISITS,
+            "listed": np.isin(labels, listed),
+        }
+
+        @cache
+        def answers(question: _Question) -> Ints:
+            ranks, asked = np.full(len(labels), MISS), is_first | (not question.exclude_visited)
+            ranks[asked] = self.ranks(network, labels[asked], *question)
+            return ranks
+
         return {
-            "visit time given": View(labels, given),
-            "visit time withheld": View(labels, withheld),
-            "returns": View(labels[~is_first], given[~is_first]),
-            "first-ever visits": View(labels[is_first], given[is_first]),
-            "exclude_visited, first-ever visits": View(labels[is_first], unvisited),
-            "listed labels, time given": View(labels[is_listed], given[is_listed]),
-            "listed labels, time withheld": View(labels[is_listed], withheld[is_listed]),
+            name: View(labels[groups[group]], answers(question)[groups[group]])
+            for name, (question, group) in _VIEWS.items()
+            if name in wanted
         }
 
     def sample(self, network: Network, labels: Ints) -> Sample:
