@@ -8,30 +8,31 @@ from contextlib import asynccontextmanager
 
 from tests.support.builders import MADRID, NOW, ids, north_of, place
 from wherenext.common import clock
+from wherenext.domain.interactions import INTERACTION_KINDS
 from wherenext.errors import WherenextError
 from wherenext.process.lifecycle import when_available
+from wherenext.transport.api import METHODS
 from wherenext.transport.grpc_client import remote_handler
 from wherenext.v1 import events_pb2 as events
 from wherenext.v1.recommender_pb2 import RecommendRequest, Source, SuggestRequest
-from wherenext.v1.resources_pb2 import CheckIn, Place, Query
+from wherenext.v1.resources_pb2 import CheckIn, Interaction, Place, Query
 
 PUBLIC = [place(f"p{n}", north_of(MADRID, n / 50), private=False) for n in range(200)]
 WITHHELD = [place("secret-home", private=True), place("secret-shut", hidden=True)]
 DOOMED = [place(f"doomed-{n}", category="doomed", private=False) for n in range(40)]
 _EVENTS_PER_CALL, _EVENTS_PER_USER = 50, 80
+_LISTS = {CheckIn: "check_ins", Query: "queries", Interaction: "interactions"}
 
 
 class Traffic:
     def __init__(self, channel, seed, count):
-        self.calls = {
-            name: remote_handler(channel, name)
-            for name in ("Publish", "GetUser", "DeleteUser", "DeletePlace", "Recommend", "Suggest")
-        }
+        self.calls = {name: remote_handler(channel, name) for name in METHODS}
         self.chance, self.users = random.Random(seed), count // _EVENTS_PER_USER
         self.count, self.in_flight, self._start = count, 0, NOW
         self.unsent = self._arrivals(count)
         self.acknowledged = defaultdict(dict)  # by user and list: each event, by its bytes
-        self.deleted = set()
+        self.deleted, self.merged_into = set(), {}
+        self.erased_places = defaultdict(set)  # by user
         self.spared = [each.place_id for each in DOOMED]  # not hidden or deleted yet
         self.outcomes = Counter()  # since it was last cleared
         self._may_ask, self._asking = asyncio.Event(), 0
@@ -52,7 +53,9 @@ class Traffic:
             if chance.random() < 0.2:
                 event = Query(text=f"query {chance.randrange(300)}", **fields)
             else:
-                event = CheckIn(place_id=chance.choice(PUBLIC + WITHHELD).place_id, **fields)
+                fields["place_id"] = chance.choice(PUBLIC + WITHHELD).place_id
+                kind = chance.random() < 0.2 and chance.choice(INTERACTION_KINDS)
+                event = Interaction(kind=kind, **fields) if kind else CheckIn(**fields)
             made.append((number + chance.expovariate(10 / count) * (chance.random() < 0.1), event))
             if chance.random() < 0.1:
                 made.append((number + chance.expovariate(10 / count), event))
@@ -74,16 +77,12 @@ class Traffic:
         self.in_flight += 1
         some = [self.unsent.pop() for _ in range(min(_EVENTS_PER_CALL, len(self.unsent)))]
         request = events.PublishRequest(
-            check_ins=[e for e in some if isinstance(e, CheckIn)],
-            queries=[e for e in some if isinstance(e, Query)],
+            **{name: [e for e in some if isinstance(e, kind)] for kind, name in _LISTS.items()}
         )
         while True:
             try:
                 for each in (await self.calls["Publish"](request)).rejected:
-                    assert (
-                        each.erased
-                        and getattr(request, each.list)[each.index].user_id in self.deleted
-                    )
+                    assert each.erased and self._is_erased(getattr(request, each.list)[each.index])
                 break
             except WherenextError as error:
                 self.outcomes["Publish", error.code] += 1
@@ -156,11 +155,34 @@ class Traffic:
 
     async def delete_someone(self):
         """Their later events are all dated before the deletion too, so none may ever show."""
-        user = f"u{self.chance.randrange(self.users)}"
-        self.deleted.add(user)
+        self.deleted.add(user := self._someone())
         await when_available(
             lambda: self.calls["DeleteUser"](events.DeleteUserRequest(user_id=user))
         )
+
+    def _someone(self):
+        """One who has not been merged away."""
+        users = (f"u{self.chance.randrange(self.users)}" for _ in itertools.count())
+        return next(user for user in users if user not in self.merged_into)
+
+    def _owner(self, user):
+        return self.merged_into.get(user, user)
+
+    def _is_erased(self, event):
+        user = self._owner(event.user_id)
+        return user in self.deleted or getattr(event, "place_id", "") in self.erased_places[user]
+
+    async def merge_and_erase(self):
+        """Someone logs in to a new account, and then erases all that they did at many places."""
+        while (visitor := self._someone()) in self.deleted:
+            pass
+        account = self.merged_into[visitor] = f"account-of-{visitor}"
+        merge = events.MergeUsersRequest(user_id=account, from_user_id=visitor)
+        await when_available(lambda: self.calls["MergeUsers"](merge))
+        place_ids = [each.place_id for each in self.chance.sample(PUBLIC, 50)]
+        self.erased_places[account].update(place_ids)
+        erase = events.DeleteEventsRequest(user_id=account, place_ids=place_ids)
+        await when_available(lambda: self.calls["DeleteEvents"](erase))
 
     async def hide_a_place(self):
         hide = Place(place_id=self.spared.pop(), hidden=True)
@@ -168,6 +190,7 @@ class Traffic:
 
     async def take_things_away(self):
         await self.delete_someone()
+        await self.merge_and_erase()
         await when_available(self.hide_a_place)
         request = events.DeletePlaceRequest(place_id=self.spared.pop())
         await when_available(lambda: self.calls["DeletePlace"](request))
@@ -198,12 +221,20 @@ class Traffic:
     async def require_exact_windows(self):
         """Worked out here from the acknowledged events alone."""
         for user in sorted({user for user, _ in self.acknowledged}):
-            window = await self.window(user)
-            for kind, found in ((CheckIn, window.check_ins), (Query, window.queries)):
+            window = await self.window(self._owner(user))
+            for kind, name in _LISTS.items():
                 sent = sorted(
                     self.acknowledged[user, kind].values(), key=lambda e: e.event_time.seconds
                 )
-                assert list(found) == ([] if user in self.deleted else sent[-100:]), user
+                left = [event for event in sent if not self._is_erased(event)]
+                found = list(getattr(window, name))
+                for event in found:
+                    event.user_id = user
+                # Erasing events makes room, which only older ones that arrive later can take.
+                certain = [event for event in sent[-100:] if not self._is_erased(event)]
+                assert found[len(found) - len(certain) :] == certain, user
+                assert all(event in left for event in found[: len(found) - len(certain)]), user
+            assert user not in self.merged_into or not (await self.window(user)).ListFields()
 
     def failures(self):
         return {key: n for key, n in self.outcomes.items() if key[1][:2] not in ("OK", "SO")}

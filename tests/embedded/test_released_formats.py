@@ -1,7 +1,7 @@
 """Homes saved with each released version of the formats. They must keep opening whole.
 
 `home` has a generated city with its models, and `upkeep` what the jobs and a deletion leave.
-`removals` has all that version 2 added.
+`removals` has all that version 2 added, and `events` what version 3 did.
 Never remake a fixture to pass these tests: add a migration, and a fixture for the new version.
 """
 
@@ -15,8 +15,9 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 
 from tests.embedded.features.test_repair import lose, require_all_as_it_was
 from tests.embedded.gateway.test_places import DETAILS
+from tests.embedded.trainer.test_erasure import require_merged_and_deleted
 from tests.support.api import running_embedded
-from tests.support.builders import MADRID, at, check_in, ids, place, query
+from tests.support.builders import MADRID, at, check_in, ids, interaction, place, query
 from tests.support.programs import ROOT
 from wherenext.cli.export import everything_about
 from wherenext.domain import visibility
@@ -166,3 +167,14 @@ async def test_a_saved_home_with_details_merges_moves_bans_and_deletions_opens(t
     repairs = parse_stored(StoredRepairs, (tmp_path / "repairs.bin").read_bytes())
     assert (checkpoint.log_id, checkpoint.holds_archive) == ("log", True)
     assert [(entry.key, entry.skips) for entry in repairs.entries] == [(b"key", 2)]
+
+
+@pytest.mark.parametrize("lost", [(), ("store",), ("store", "log")], ids=str)
+async def test_a_saved_home_with_interactions_and_merged_users_opens(tmp_path, lost):
+    lose(unzipped("events-v3.zip", tmp_path), *lost)
+    async with running_embedded(tmp_path) as api:
+        await require_merged_and_deleted(api)
+        await api.publish(check_ins=[check_in("phone", "bar", 5)])
+        assert (await api.call("GetUser", user_id="ada")).check_ins[-1].event_time == at(5)
+        retry = interaction("ada", "dismiss", "bar")
+        assert (await api.call("Publish", interactions=[retry])).rejected[0].erased

@@ -5,7 +5,7 @@ That is what makes at-least-once delivery and competing workers harmless.
 """
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, repeat
@@ -84,11 +84,14 @@ class Window:
         if cutoff.last_date or deletions:
             offered = [event for event in offered if not result.drops(event, about)]
             traces = [event for event in traces if not result.drops(event, about)]
-        ordered = in_order(offered)
+        ordered, beyond = in_order(offered), {each.subject: each.time for each in sorted(traces)}
+        if beyond:  # where a deletion has made room, an old event must not hide a newer trace
+            latest = {each.subject: each.time for each in reversed(ordered)}
+            ordered = [e for e in ordered if latest[e.subject] >= beyond.get(e.subject, 0)]
         result.events = ordered[:WINDOW_SIZE]
 
         present = {event.subject for event in result.events}
-        beyond = {e.subject: e.time for e in sorted(traces + ordered[WINDOW_SIZE:])}
+        beyond |= {event.subject: event.time for event in reversed(ordered[WINDOW_SIZE:])}
         beyond = {subject: time for subject, time in beyond.items() if subject not in present}
         remembered = still_remembered([*present, *_most_recent_first(beyond)], len(present))
         result.remembered = {subject: beyond.pop(subject) for subject in remembered}
@@ -101,17 +104,6 @@ class Window:
     def traces(self) -> list[Event]:
         """What is known of the latest event with each subject that has left `events`."""
         return [Event(time, subject) for subject, time in (self.remembered | self.older).items()]
-
-    def bequests(self, cutoff: Cutoff) -> dict[bytes, "Window"]:
-        """The parts that the cutoff's merges give to other users, by their hashes."""
-        parts: dict[bytes | None, Window] = defaultdict(Window)
-        for event in self.events:
-            parts[cutoff.heir(event.known_since)].events.append(event)
-        for subject, time in (self.remembered | self.older).items():
-            parts[cutoff.heir(time)].remembered[subject] = time
-        for selector, time in self.deletions.items():
-            parts[cutoff.heir(time)].deletions[selector] = time
-        return {heir: part for heir, part in parts.items() if heir}
 
     def subjects(self) -> dict[str, int]:
         """Each distinct subject's latest time, most recent first, without the older ones."""

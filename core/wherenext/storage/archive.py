@@ -1,6 +1,6 @@
 """The log's content in Parquet. It outlives the log's retention, and the log itself."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,13 @@ from wherenext.domain.kinds import Topic
 from wherenext.errors import Damaged, InvalidInput
 from wherenext.settings import Settings
 from wherenext.storage.archive_files import ROOT, File, Gap, Part, Segment, file_named, gap_named
-from wherenext.storage.archive_tables import SCHEMAS, as_batch, as_observation, as_place
+from wherenext.storage.archive_tables import (
+    IS_DELETION,
+    SCHEMAS,
+    as_batch,
+    as_observation,
+    as_place,
+)
 from wherenext.storage.batch import DecodedBatch
 from wherenext.storage.files import PARTIAL, Folder
 from wherenext.v1.resources_pb2 import Place, WeatherObservation
@@ -125,19 +131,23 @@ class Archive:
                 if table := self.read(file, columns):
                     yield file, table
 
-    def rows(self, topic: Topic, user_hash: bytes | None = None) -> Iterator[dict[str, Any]]:
+    def rows(self, topic: Topic) -> Iterator[dict[str, Any]]:
         for _, table in self.tables(topic):
-            if user_hash is not None:
-                table = table.filter(
-                    compute.field("user_hash") == pa.scalar(user_hash, pa.binary(16))
-                )
             yield from table.to_pylist()
 
+    def of_users(self, topic: Topic, user_hashes: Collection[bytes]) -> Iterator[pa.Table]:
+        users = pa.array(user_hashes, pa.binary(16))
+        for _, table in self.tables(topic):
+            yield table.filter(compute.is_in(table["user_hash"], users))
+
     def removals(self) -> DecodedBatch:
-        """Every merge, ban, and deletion of a user or a place."""
+        """Every deletion, merge and ban."""
         batch = DecodedBatch()
         for _, table in self.tables(Topic.DELETIONS):
             batch.add_removals(as_batch(Topic.DELETIONS, table))
+        for _, table in self.tables(Topic.EVENTS, ("user_hash", "kind", "time", "subject")):
+            batch.add_removals(as_batch(Topic.EVENTS, table.filter(IS_DELETION)))
+        batch.follow_merges(batch.deletions)
         return batch
 
     def places(self) -> list[Place]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
+from pyarrow import compute
 
 from wherenext.common import clock
 from wherenext.domain import place_fields
@@ -21,6 +22,7 @@ _USER, _TIME = ("user_hash", pa.binary(16)), ("time", pa.int64())
 _KIND = ("kind", pa.uint8())  # an EventKind's code
 # Added to the kind in a row that is a deletion of events, whose subject is its selector in hex.
 DELETION = 128
+IS_DELETION = compute.field("kind") >= DELETION
 SCHEMAS = {
     Topic.EVENTS: pa.schema(
         [
@@ -90,7 +92,7 @@ def _as_rows(topic: Topic, batch: DecodedBatch) -> Iterable[tuple[Any, ...]]:
                     yield from ((user, kind.code, *event) for event in events)
             for kind, of_users in batch.event_deletions.items():
                 for user, deletions in of_users.items():
-                    for selector, time in deletions.items():
+                    for selector, time in sorted(deletions):
                         yield user, kind.code + DELETION, *Event(time, selector.hex())
         case Topic.PLACES:
             for place, received in batch.places:
@@ -123,7 +125,7 @@ def as_batch(topic: Topic, table: pa.Table) -> DecodedBatch:
         match topic:
             case Topic.EVENTS if row["kind"] >= DELETION:
                 kind, selector = KIND_OF_CODE[row["kind"] - DELETION], bytes.fromhex(row["subject"])
-                batch.add_event_deletions(kind, row["user_hash"], {selector: row["time"]})
+                batch.add_event_deletions(kind, row["user_hash"], [(selector, row["time"])])
             case Topic.EVENTS:
                 batch.events[KIND_OF_CODE[row["kind"]]][row["user_hash"]].append(as_event(row))
             case Topic.PLACES:

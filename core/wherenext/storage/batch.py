@@ -1,12 +1,10 @@
 """What some records of the log, or some rows of the archive, hold. Users go by their hashes."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from wherenext.domain import event_deletions
 from wherenext.domain.cutoff import NO_CUTOFF, Cutoff, owner
-from wherenext.domain.event_deletions import EventDeletions
 from wherenext.domain.events import Event
 from wherenext.domain.kinds import EVENT_KINDS, EventKind
 from wherenext.domain.phrases import Ban
@@ -23,7 +21,8 @@ class DecodedBatch:
     places: list[tuple[Place, int]] = field(default_factory=list)  # with the time received
     weather: list[WeatherObservation] = field(default_factory=list)
     deletions: dict[bytes, Cutoff] = field(default_factory=dict)  # by user; merges too
-    event_deletions: dict[EventKind, dict[bytes, dict[bytes, int]]] = field(
+    # Selectors with their times. Each time is kept, since a merge may part two of them.
+    event_deletions: dict[EventKind, dict[bytes, set[tuple[bytes, int]]]] = field(
         default_factory=lambda: {kind: {} for kind in EVENT_KINDS}
     )
     place_deletions: dict[str, int] = field(default_factory=dict)  # each place's latest
@@ -60,23 +59,38 @@ class DecodedBatch:
             events=self.events[kind].get(user, []) + inherited.events,
             remembered=inherited.remembered,
             cutoff=self.deletions.get(user, NO_CUTOFF),
-            deletions=self.event_deletions[kind].get(user, {}),
+            deletions=dict(sorted(self.event_deletions[kind].get(user, ()))),
         )
 
-    def add_inherited(self, kind: EventKind, user: bytes, part: Window) -> None:
-        inherited = self.inherited[kind][user]
-        inherited.events += part.events
-        for subject, time in part.remembered.items():
-            inherited.remembered[subject] = max(time, inherited.remembered.get(subject, 0))
-        self.add_event_deletions(kind, user, part.deletions)
+    def add_bequests(
+        self,
+        kind: EventKind,
+        cutoff: Cutoff,
+        windows: Sequence[Window],
+        deletions: Iterable[tuple[bytes, int]],
+    ) -> None:
+        """Takes what one user's merges give to others, from their windows and deletions."""
+        inherited = self.inherited[kind]
+        for window in windows:
+            for event in window.events:
+                if heir := cutoff.heir(event.known_since):
+                    inherited[heir].events.append(event)
+            for time, subject, *_ in window.traces():
+                if heir := cutoff.heir(time):
+                    remembered = inherited[heir].remembered
+                    remembered[subject] = max(time, remembered.get(subject, 0))
+        for selector, time in deletions:
+            if heir := cutoff.heir(time):
+                self.add_event_deletions(kind, heir, [(selector, time)])
 
     def add_deletion(self, user: bytes, cutoff: Cutoff) -> None:
         self.deletions[user] = cutoff.joined(self.deletions.get(user, NO_CUTOFF))
 
-    def add_event_deletions(self, kind: EventKind, user: bytes, added: EventDeletions) -> None:
-        if added:
-            by_user = self.event_deletions[kind]
-            by_user[user] = event_deletions.joined(by_user.get(user, {}), added)
+    def add_event_deletions(
+        self, kind: EventKind, user: bytes, deletions: Collection[tuple[bytes, int]]
+    ) -> None:
+        if deletions:
+            self.event_deletions[kind].setdefault(user, set()).update(deletions)
 
     def add_place_deletion(self, place_id: str, time: int) -> None:
         self.place_deletions[place_id] = max(time, self.place_deletions.get(place_id, 0))
@@ -103,8 +117,8 @@ class DecodedBatch:
             for user in [u for u in {*events, *deletions} if cutoffs.get(u, NO_CUTOFF).merges]:
                 for event in events.pop(user, ()):
                     events[owner(cutoffs, user, event.known_since)].append(event)
-                for selector, time in deletions.pop(user, {}).items():
-                    self.add_event_deletions(kind, owner(cutoffs, user, time), {selector: time})
+                for selector, time in deletions.pop(user, ()):
+                    self.add_event_deletions(kind, owner(cutoffs, user, time), [(selector, time)])
 
     def kept(self, kind: EventKind, user: bytes, events: list[Event]) -> list[Event]:
         """Those of the user's events that its deletions leave."""

@@ -157,7 +157,7 @@ def _add_items(
 
 def _add_event_deletions(batch: DecodedBatch, items: Iterable[EventDeletion], time: int) -> None:
     for each in items:
-        deletions = dict.fromkeys(each.selectors, time)
+        deletions = [(selector, time) for selector in each.selectors]
         batch.add_event_deletions(KIND_OF_CODE[each.kind], each.user_hash, deletions)
 
 

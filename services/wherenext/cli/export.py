@@ -1,10 +1,9 @@
 """The export command: all that is held about one person."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import aclosing, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 from google.protobuf.json_format import MessageToDict, SerializeToJsonError
@@ -13,6 +12,7 @@ from google.protobuf.message import DecodeError
 from wherenext.cli.options import Home, print_json, settings_with
 from wherenext.common import clock
 from wherenext.domain import unverified
+from wherenext.domain.cutoff import Cutoff, owner, with_forebears
 from wherenext.domain.events import Event
 from wherenext.domain.kinds import EVENT_KINDS, EventKind, Topic
 from wherenext.domain.window import Window, user_hash
@@ -20,8 +20,11 @@ from wherenext.registry.bundle import DEFAULT_MODELS
 from wherenext.registry.model_store import ModelStore
 from wherenext.settings import Settings
 from wherenext.storage.log import ConsumedRecord, Log, read_all
-from wherenext.storage.records import lists_of, parse_dead_letter
+from wherenext.storage.records import lists_of, parse_dead_letter, unpack
 from wherenext.v1.records_pb2 import Record
+
+if TYPE_CHECKING:
+    from wherenext.storage.archive import Archive
 
 app = typer.Typer()
 
@@ -33,6 +36,7 @@ def export(user_id: str, home: Home = None) -> None:
 
 
 async def everything_about(user_id: str, settings: Settings) -> dict[str, Any]:
+    from wherenext.storage.archive import Archive
     from wherenext.storage.backends import open_log, open_store
 
     user, models = user_hash(user_id), ModelStore(settings.models)
@@ -42,6 +46,10 @@ async def everything_about(user_id: str, settings: Settings) -> dict[str, Any]:
             str(topic): [item async for item in _logged(log, topic, user_id)]
             for topic in (Topic.EVENTS, Topic.SERVED, Topic.DEAD_LETTERS)
         }
+        archive = Archive(settings.archive)
+        cutoffs = unpack([each async for each in read_all(log, Topic.DELETIONS)])
+        cutoffs.add_removals(archive.removals())
+        logged["from_merged_users"] = await _logged_by_others(log, cutoffs.deletions, user)
     decoded = dict(zip(EVENT_KINDS, map(Window.decode, windows), strict=True))
     deletion = max(window.cutoff.deletion for window in decoded.values())
     return {
@@ -50,7 +58,7 @@ async def everything_about(user_id: str, settings: Settings) -> dict[str, Any]:
         "erased_through": clock.iso(deletion) if deletion else None,
         "windows": {kind.name: _window(kind, window) for kind, window in decoded.items()},
         "log": logged,
-        "archive": _archived(settings, user),
+        "archive": _archived(archive, cutoffs.deletions, user),
         "bundles_with_a_vector": [
             version
             for task in DEFAULT_MODELS
@@ -64,9 +72,10 @@ def _window(kind: EventKind, window: Window) -> dict[str, Any]:
     return {
         "events": _events(kind, reversed(window.events)),
         "remembered": {
-            unverified.unmarked(subject): clock.iso(time)
-            for subject, time in window.remembered.items()
+            unverified.unmarked(trace.subject): clock.iso(trace.time)
+            for trace in sorted(window.traces())
         },
+        "deletions_of_events": sorted(map(clock.iso, set(window.deletions.values()))),
     }
 
 
@@ -74,23 +83,43 @@ def _events(kind: EventKind, events: Iterable[Event]) -> list[dict[str, Any]]:
     return [MessageToDict(kind.to_item(event, "")) for event in events]
 
 
-def _archived(settings: Settings, user: bytes) -> dict[str, Any]:
-    from wherenext.storage.archive import Archive
-    from wherenext.storage.archive_tables import as_event
+def _archived(archive: "Archive", cutoffs: Mapping[bytes, Cutoff], user: bytes) -> dict[str, Any]:
+    from wherenext.storage.archive_tables import as_batch
 
-    archive = Archive(settings.archive)
-    events: dict[int, set[Event]] = defaultdict(set)
-    for row in archive.rows(Topic.EVENTS, user):
-        events[row["kind"]].add(as_event(row))
-    served = {(row["time"], row["kind"]): row for row in archive.rows(Topic.SERVED, user)}
+    events: dict[EventKind, set[Event]] = {kind: set() for kind in EVENT_KINDS}
+    for table in archive.of_users(Topic.EVENTS, with_forebears(cutoffs, [user])):
+        (batch := as_batch(Topic.EVENTS, table)).follow_merges(cutoffs)
+        for kind in EVENT_KINDS:
+            events[kind].update(batch.events[kind][user])
+    served = {
+        (row["time"], row["kind"], row["list_id"]): {
+            "time": clock.iso(row["time"]),
+            **{name: row[name] for name in ("version", "items", "list_id", "surface")},
+        }
+        for table in archive.of_users(Topic.SERVED, [user])
+        for row in table.to_pylist()
+    }
     archive.require_whole()  # or the answer would look complete
     return {
-        **{kind.name: _events(kind, sorted(events[kind.code])) for kind in EVENT_KINDS},
-        "served": [
-            {"time": clock.iso(row["time"]), "version": row["version"], "items": row["items"]}
-            for _, row in sorted(served.items())
-        ],
+        **{kind.name: _events(kind, sorted(events[kind])) for kind in EVENT_KINDS},
+        "served": [served[each] for each in sorted(served)],
     }
+
+
+async def _logged_by_others(
+    log: Log, cutoffs: Mapping[bytes, Cutoff], user: bytes
+) -> list[dict[str, Any]]:
+    """The events that are the user's through a merge."""
+    found = []
+    if others := with_forebears(cutoffs, [user]) - {user}:
+        async for consumed in read_all(log, Topic.EVENTS):
+            for kind, by_user in unpack([consumed]).events.items():
+                for other in others.intersection(by_user):
+                    given = (
+                        e for e in by_user[other] if owner(cutoffs, other, e.known_since) == user
+                    )
+                    found += _events(kind, given)
+    return found
 
 
 async def _logged(log: Log, topic: Topic, user_id: str) -> AsyncIterator[dict[str, Any]]:

@@ -67,19 +67,17 @@ class Replay:
     ) -> Generator[DecodedBatch, None, dict[int, int]]:
         """Returns how far the archive had come in each partition."""
         # Here, because pyarrow is large and a worker seldom needs it.
-        import pyarrow as pa
-        from pyarrow import compute
-
         from wherenext.storage.archive import open_archive
         from wherenext.storage.archive_tables import as_batch
 
         archive = open_archive(self.settings)
         offsets = archive.offsets(topic)
-        for _, table in archive.tables(topic):
+        if topic == Topic.EVENTS and self.users is not None:
+            tables = archive.of_users(topic, self.users)
+        else:
+            tables = (table for _, table in archive.tables(topic))
+        for table in tables:
             if topic == Topic.EVENTS:
-                if self.users is not None:
-                    users = pa.array(self.users, pa.binary(16))
-                    table = table.filter(compute.is_in(table["user_hash"], users))
                 table = table.sort_by("user_hash")  # so that each window is written once a file
             for start in range(0, len(table), _ROWS_PER_STEP):
                 yield as_batch(topic, table.slice(start, _ROWS_PER_STEP))

@@ -92,7 +92,7 @@ class MergedWindows:
     writes: list[Write] = field(default_factory=list)
     damaged: list[bytes] = field(default_factory=list)  # keys, as below
     to_enrol: list[bytes] = field(default_factory=list)  # the roster may not have them yet
-    bequests: DecodedBatch | None = None  # what merged users leave to others
+    bequests: DecodedBatch = field(default_factory=DecodedBatch)  # from merged users to others
 
 
 def merge_windows(
@@ -135,8 +135,7 @@ def _merged(
     before, news = Window.decode(value), batch.news(kind, user)
     after = before.joined(news, about)
     result.counts.note_merge(user, before, news, after, batch.recounted.get(user, ()))
-    for window in (before, news) if after.cutoff.merges else ():
-        for heir, part in window.bequests(after.cutoff).items():
-            result.bequests = result.bequests or DecodedBatch()
-            result.bequests.add_inherited(kind, heir, part)
+    if after.cutoff.merges:
+        deletions = [*before.deletions.items(), *batch.event_deletions[kind].get(user, ())]
+        result.bequests.add_bequests(kind, after.cutoff, [before, news], deletions)
     return value if value and after == before else after.encode()

@@ -1,4 +1,4 @@
-"""Takes deleted people and places, and expired events, out of the archive, counts and bundles.
+"""Takes what was deleted or has expired out of the archive, counts and bundles, and applies merges.
 
 It keeps no record of what it has done, and looks at everything each time. So if a run is cut short,
 or an event comes back, the next run puts it right.
@@ -13,7 +13,7 @@ from pyarrow import compute
 
 from wherenext.common import clock
 from wherenext.common.arrays import Bools
-from wherenext.domain.kinds import DATE_CUTOFFS, ERASURES, KIND_OF_CODE, Topic
+from wherenext.domain.kinds import DATE_CUTOFFS, ERASURES, Topic
 from wherenext.domain.text import fold
 from wherenext.errors import Unavailable, WherenextError
 from wherenext.registry.bundle import DEFAULT_MODELS
@@ -24,12 +24,11 @@ from wherenext.storage.archive_files import Segment
 from wherenext.storage.batch import DecodedBatch
 from wherenext.storage.log import Log, read_all
 from wherenext.storage.records import pack, unpack
-from wherenext.trainer.cutoffs import EVENT_COLUMNS, ErasureCutoffs
-from wherenext.v1.records_pb2 import DateCutoff, Erasure
+from wherenext.trainer.cutoffs import ErasureCutoffs
+from wherenext.trainer.follow_up import FollowUp
+from wherenext.v1.records_pb2 import DateCutoff
 
 SERVED_KEPT_FOR = 30 * clock.DAY
-_PAIR = ["user_hash", "kind", "subject"]
-_KEYS_PER_ERASURE = 500
 
 
 class Erased(NamedTuple):
@@ -43,6 +42,7 @@ async def read_cutoffs(
     removals = archive.removals()
     if archive.damaged or not is_archived:  # the log keeps every deletion too
         removals.add_removals(unpack([each async for each in read_all(log, Topic.DELETIONS)]))
+        removals.follow_merges(removals.deletions)
     # Once an event that was dated ahead is erased, only this marker keeps its copies out.
     ahead = ErasureCutoffs(removals, 0).dropped_ahead(archive)
     markers = [
@@ -55,55 +55,25 @@ async def read_cutoffs(
 
 
 async def erase(archive: Archive, models: ModelStore, log: Log, cutoffs: ErasureCutoffs) -> Erased:
-    erased = [
-        _distinct(whole.filter(cutoffs.covers(whole)))
-        for file, table in archive.tables(Topic.EVENTS, EVENT_COLUMNS)
-        if cutoffs.covers(table).any() and (whole := archive.read(file))
-    ]
     # The archive goes last, because it is the only record of what counts and bundles must lose.
-    departed = (
-        await _leave_counts(archive, log, cutoffs, pa.concat_tables(erased)) if erased else set()
-    )
+    follow_up = FollowUp(archive, cutoffs)
+    for record in pack(ERASURES, None, list(follow_up.erasures()), clock.now()):
+        await log.append([record])
     names, places = _gone_names(archive, cutoffs), cutoffs.removals.place_deletions
-    failures = _erase_from_bundles(models, cutoffs.removals, departed, names)
+    failures = _erase_from_bundles(models, cutoffs.removals, follow_up.departed, names)
     served_through = max(cutoffs.expired_through, clock.now() - SERVED_KEPT_FOR)
     stale = ErasureCutoffs(cutoffs.removals, served_through)
-    _rewrite(archive, Topic.SERVED, lambda t: stale.covers(t) | _lists_any(t, [*places, *names]))
-    count = _rewrite(archive, Topic.EVENTS, cutoffs.covers) if erased else 0
+
+    def served_left(served: pa.Table) -> pa.Table:
+        is_telling = _lists_any(served, [*places, *names], follow_up.deleted)
+        return served.filter(~(stale.covers(served) | is_telling))
+
+    _rewrite(archive, Topic.SERVED, served_left)
+    count = _rewrite(archive, Topic.EVENTS, cutoffs.applied) if follow_up.has_changes else 0
     if places:
-        _rewrite(archive, Topic.PLACES, cutoffs.covers_places)
+        _rewrite(archive, Topic.PLACES, lambda table: table.filter(~cutoffs.covers_places(table)))
     archive.sweep()
     return Erased(count, failures)
-
-
-async def _leave_counts(
-    archive: Archive, log: Log, cutoffs: ErasureCutoffs, erased: pa.Table
-) -> set[bytes]:
-    """Tells the feature service which counts each user must leave, since a window has only
-    their recent subjects. Returns the users who have no event left."""
-    users = compute.unique(erased["user_hash"])
-    departed = set(users.to_pylist())
-    count_keys: dict[bytes, set[bytes]] = {user: set() for user in departed}
-    left = _distinct(erased)
-    for _, table in archive.tables(Topic.EVENTS):
-        kept = table.filter(~cutoffs.covers(table)).filter(compute.field("user_hash").isin(users))
-        departed.difference_update(compute.unique(kept["user_hash"]).to_pylist())
-        left = left.join(kept.select(_PAIR), _PAIR, join_type="left anti")
-    for user, code, subject in zip(*(left[name].to_pylist() for name in _PAIR), strict=True):
-        count_keys[user].update(KIND_OF_CODE[code].subject.counted_under(subject))
-
-    erasures = [
-        Erasure(
-            user_hash=user,
-            through_time=clock.timestamp(cutoffs.of(user)),
-            crowd_keys=keys[at : at + _KEYS_PER_ERASURE],
-        )
-        for user, keys in ((user, sorted(keys)) for user, keys in count_keys.items())
-        for at in range(0, len(keys) or 1, _KEYS_PER_ERASURE)
-    ]
-    for message in pack(ERASURES, None, erasures, clock.now()):
-        await log.append([message])
-    return departed
 
 
 def _gone_names(archive: Archive, cutoffs: ErasureCutoffs) -> set[str]:
@@ -143,22 +113,29 @@ def _erase_from_bundles(
     return failures
 
 
-def _rewrite(archive: Archive, topic: Topic, covers: Callable[[pa.Table], Bools]) -> int:
+def _rewrite(archive: Archive, topic: Topic, what_is_left: Callable[[pa.Table], pa.Table]) -> int:
+    """Returns how many rows went."""
     count = 0
     for file, table in archive.tables(topic):
-        if (covered := covers(table)).all() and isinstance(file, Segment):
+        left = what_is_left(table)
+        if not left and isinstance(file, Segment):
             archive.folder.delete(file.name)
-        elif covered.any():
-            archive.write(file, table.filter(~covered))  # a part's name records progress
-        count += int(covered.sum())
+        elif len(left) < len(table) or (topic == Topic.EVENTS and left != table):
+            archive.write(file, left)  # a part's name records progress
+        count += len(table) - len(left)
     return count
 
 
-def _lists_any(served: pa.Table, items: list[str]) -> Bools:
-    is_listed = compute.is_in(compute.list_flatten(served["items"]), pa.array(items, pa.string()))
-    rows = compute.list_parent_indices(served["items"]).filter(is_listed)
-    return np.isin(np.arange(len(served)), rows)
-
-
-def _distinct(events: pa.Table) -> pa.Table:
-    return events.group_by(_PAIR).aggregate([])
+def _lists_any(served: pa.Table, items: list[str], own_items: pa.Table) -> Bools:
+    """Marks the lists that have one of `items`, or one of their user's `own_items`."""
+    rows = compute.list_parent_indices(served["items"])
+    listed = pa.table(
+        {
+            "row": rows,
+            "user_hash": served["user_hash"].take(rows),
+            "item": compute.list_flatten(served["items"]),
+        }
+    )
+    for_all = listed.filter(compute.is_in(listed["item"], pa.array(items, pa.string())))
+    own = listed.join(own_items, ["user_hash", "item"], join_type="left semi")
+    return np.isin(np.arange(len(served)), pa.concat_tables([for_all, own])["row"])

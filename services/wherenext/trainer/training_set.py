@@ -50,7 +50,7 @@ def _newest_events(
         table = table.filter(
             (compute.field("kind") == kind.code) & (compute.field("time") >= since)
         )
-        kept = pa.concat_tables([kept, table.filter(~cutoffs.covers(table))])
+        kept = pa.concat_tables([kept, cutoffs.applied(table)])
         if len(kept) > 1.5 * limit:
             kept = _capped(kept, max(int(MAX_SHARE * limit), MIN_CAP))[:limit]
             since = kept["time"][-1].as_py() if len(kept) == limit else 0

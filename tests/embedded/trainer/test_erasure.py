@@ -8,15 +8,17 @@ from dataclasses import replace
 import onnx
 import pytest
 
+from tests.embedded.features.test_repair import in_the_store, lose, repaired
 from tests.support.api import running_embedded
-from tests.support.builders import ENOUGH, NOW, check_in, crowd_at, ids, place, query
+from tests.support.builders import ENOUGH, NOW, check_in, crowd_at, ids, interaction, place, query
 from wherenext.cli.export import everything_about
 from wherenext.common import clock
 from wherenext.datasets.publish import load
-from wherenext.domain.kinds import CHECK_INS, SERVED, Topic
+from wherenext.domain.kinds import CHECK_INS, EVENT_KINDS, SERVED, Topic
 from wherenext.domain.text import fold
 from wherenext.domain.window import user_hash
 from wherenext.errors import WherenextError
+from wherenext.process.lifecycle import when_available
 from wherenext.registry.model_store import JOB_REPORTS, ModelStore
 from wherenext.storage.archive import Archive
 from wherenext.storage.backends import open_log
@@ -107,7 +109,7 @@ async def test_a_bundle_that_cannot_be_erased_fails_the_run_after_all_else_is_er
         await run_trainer(served)
     assert store.report(JOB_REPORTS["trainer"])["failed"]
     assert not store.open("recommend", live.manifest.version).vocabulary.user(user_hash("user-1"))
-    assert not list(Archive(served.settings.archive).rows(Topic.EVENTS, user_hash("user-1")))
+    assert not any(Archive(served.settings.archive).of_users(Topic.EVENTS, [user_hash("user-1")]))
 
 
 async def test_a_deleted_place_is_erased_everywhere(served, city):
@@ -186,3 +188,66 @@ async def test_a_damaged_archive_file_is_named_and_holds_up_no_erasure(empty, to
     assert {row["user_hash"] for row in archive.rows(Topic.EVENTS)} <= {user_hash("cy")}
     archive.folder.delete(file.name)
     await run_trainer(empty)
+
+
+async def merge_and_delete(api):
+    """The visits to `clinic` and `far` have left the window."""
+    filler = [check_in("phone", f"x{n}", -n) for n in range(1, 101)]
+    old = [check_in("phone", "clinic", -900, event_id="7"), check_in("phone", "far", -800)]
+    await api.publish(
+        places=[place(name, private=False) for name in ("clinic", "far", "bar")],
+        check_ins=[*old, *filler, check_in("ada", "bar", list_id="feed")],
+        queries=[query("phone", "secret clinic"), query("phone", "tapas")],
+        interactions=[interaction("phone", kind, "bar") for kind in ("save", "dismiss")],
+    )
+    await api.suggest("ada")
+    await api.call("MergeUsers", user_id="ada", from_user_id="phone")
+    assert await api.suggest("ada", "secret") == ["secret clinic"]
+    await api.call("DeleteEvents", user_id="ada", event_ids=["7"], query_texts=["Secret Clinic"])
+    await api.call("DeleteEvents", user_id="ada", place_ids=["bar"], kinds=["dismiss"])
+
+
+async def require_merged_and_deleted(api):
+    await api.settle()
+    ada = await when_available(lambda: api.call("GetUser", user_id="ada"))
+    assert (ada.saved_place_ids, ada.dismissed_place_ids) == (["bar"], [])
+    assert [each.text for each in ada.queries] == ["tapas"] and len(ada.check_ins) == 100
+    assert ada.check_ins[-1].list_id == "feed"
+    assert not (await api.call("GetUser", user_id="phone")).ListFields()
+    counts = [(await api.call("GetPlace", place_id=p)).verified_visitors for p in ("clinic", "far")]
+    remembered = (await everything_about("ada", api.settings))["windows"]["check_ins"]["remembered"]
+    assert counts == [0, 1] and remembered.keys() == {"far", "x100"}
+
+
+@pytest.mark.slow
+async def test_merges_and_deleted_events_reach_the_archive_and_outlive_the_store(tmp_path):
+    async with running_embedded(tmp_path, served_sample=1) as api:
+        await merge_and_delete(api)
+        exported = await everything_about("ada", api.settings)
+        assert "tapas" in str(exported["log"]["from_merged_users"])
+        await asyncio.sleep(1.2)  # served lists are logged once a second
+        assert (await run_trainer(api))["erased_events"] == 3
+        await require_merged_and_deleted(api)
+        assert (await run_trainer(api, log_retention_days=1e-9))["erased_events"] == 0
+        archived = (await everything_about("ada", api.settings))["archive"]
+        assert [len(archived[kind.name]) for kind in EVENT_KINDS] == [102, 1, 1]
+        assert len(archived["served"]) == 1
+        assert not any((await everything_about("phone", api.settings))["archive"].values())
+    assert files_holding(tmp_path, "secret clinic") == []
+    lose(tmp_path, "store")
+    async with running_embedded(tmp_path) as api:
+        await require_merged_and_deleted(api)
+        await api.call("DeleteUser", user_id="ada")
+        await run_trainer(api)
+    assert not list(Archive(api.settings.archive).rows(Topic.EVENTS))
+
+
+async def test_a_repair_follows_merges_and_deleted_events(empty):
+    await merge_and_delete(empty)
+    keys = [kind.window_key(user_hash("ada")) for kind in EVENT_KINDS]
+    for key in (*keys, b"{catalogue}p:clinic"):
+        in_the_store(empty.settings, "UPDATE state SET value = x'ff' WHERE key = ?", key)
+    await when_available(lambda: empty.call("GetPlace", place_id="clinic"))
+    await when_available(lambda: empty.call("GetUser", user_id="ada"))
+    await repaired(empty)
+    await require_merged_and_deleted(empty)

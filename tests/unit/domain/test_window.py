@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from tests.support.builders import LATER_WINDOW, MADRID, NOW, TOKYO, query
 from wherenext.domain.cutoff import Cutoff
 from wherenext.domain.events import Event
-from wherenext.domain.window import REMEMBERED, WINDOW_SIZE, Window
+from wherenext.domain.subjects import PHRASE
+from wherenext.domain.window import OLDER, REMEMBERED, WINDOW_SIZE, Window
 from wherenext.errors import Damaged, UnreadableFormat
 from wherenext.v1.resources_pb2 import Location, Route
 
@@ -108,3 +109,13 @@ def test_a_full_window_of_foursquare_ids_fits_in_four_kilobytes():
 def test_a_window_from_a_later_release_is_refused():
     with pytest.raises(UnreadableFormat, match="upgrade"):
         Window.decode(LATER_WINDOW)
+
+
+def test_a_window_knows_its_last_2000_places_and_no_more_than_so_many():
+    visits = [Event(time, f"p{time}") for time in range(1, 3000)]
+    flood = [Event(time, f"x{time}").as_unverified() for time in range(3000, 9000)]
+    window = Window.decode(Window().merged(visits).merged(flood).encode())
+    known = window.subjects() | window.older
+    assert known.keys() >= {visit.subject for visit in visits[-2000:]}
+    assert len(window.older) == 2 * OLDER
+    assert not Window().merged(visits, about=PHRASE).older

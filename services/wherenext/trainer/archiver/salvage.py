@@ -55,7 +55,7 @@ async def salvage(store: Store, archive: Archive) -> None:
 def _add_window(kind: EventKind, batch: DecodedBatch, key: bytes, value: bytes) -> None:
     user, window = key.removeprefix(kind.window_prefix), Window.decode(value)
     batch.events[kind][user] = window.events
-    batch.add_event_deletions(kind, user, window.deletions)
+    batch.add_event_deletions(kind, user, window.deletions.items())
     if window.cutoff.last_date:
         batch.add_deletion(user, window.cutoff)
 
