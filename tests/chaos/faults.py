@@ -166,7 +166,10 @@ async def _replace(system, *servers):
 
 
 async def break_windows(system, traffic):
-    users = sorted({user for user, kind in traffic.acknowledged if kind is CheckIn})
+    users = sorted(
+        {user for user, kind in traffic.acknowledged if kind is CheckIn}
+        - traffic.merged_into.keys()
+    )
     await traffic.seconds_until_fresh()
     lost, damaged = (
         f"{system.settings.prefix}:".encode() + CHECK_INS.window_key(user_hash(user))

@@ -13,7 +13,7 @@ from contextlib import aclosing, closing
 import pytest
 from google.protobuf.json_format import MessageToDict, ParseDict
 
-from tests.embedded.features.test_repair import lose, require_all_as_it_was
+from tests.embedded.features.test_repair import in_the_store, lose, require_all_as_it_was
 from tests.embedded.gateway.test_places import DETAILS
 from tests.embedded.trainer.test_erasure import require_merged_and_deleted
 from tests.support.api import running_embedded
@@ -22,6 +22,8 @@ from tests.support.programs import ROOT
 from wherenext.cli.export import everything_about
 from wherenext.domain import visibility
 from wherenext.domain.codec import STATE_FORMATS, parse_stored
+from wherenext.domain.distinct_users import sample_of_union
+from wherenext.domain.places import parse_place, place_key
 from wherenext.domain.window import user_hash
 from wherenext.registry.bundle import BUNDLE_FORMAT
 from wherenext.registry.deployment import DECISION_FORMAT
@@ -160,6 +162,10 @@ async def test_a_saved_home_with_details_merges_moves_bans_and_deletions_opens(t
         cafe = await api.call("GetPlace", place_id="cafe")
         assert cafe.place == place("cafe", hidden=True, prominence=0.9, **DETAILS)
         assert cafe.verified_visitors == 1  # at its duplicate
+        [(bar,)] = in_the_store(
+            api.settings, "SELECT value FROM state WHERE key = ?", place_key("bar")
+        )
+        assert sample_of_union([parse_place(bar).crowd]).seconds[:, 0].all()
         fast = json.loads((tmp_path / "fast.json").read_text())
         retry = ParseDict(fast, CheckIn())
         assert (await api.call("Publish", check_ins=[retry])).rejected[0].erased

@@ -15,12 +15,14 @@ from tests.support.builders import ENOUGH, LATER_WINDOW, check_in, crowd_at, ids
 from tests.support.services import services, start
 from wherenext.common import clock
 from wherenext.domain.kinds import CHECK_INS, Topic
+from wherenext.domain.places import parse_place, place_key
 from wherenext.domain.window import user_hash
 from wherenext.errors import WherenextError
 from wherenext.process.lifecycle import when_available
 from wherenext.storage.log.kafka_config import topic_name
 from wherenext.storage.records import pack
 from wherenext.storage.store import Write
+from wherenext.storage.store.checkpoints import parse_checkpoint
 from wherenext.storage.store.valkey import ValkeyStore
 
 
@@ -96,3 +98,37 @@ async def test_one_emptied_server_of_a_cluster_is_rebuilt(stack_settings, valkey
             assert 0 < len(server.keys(f"{stack_settings.prefix}:c:*")) < 30
             server.flushall()
         assert await visitors() == 30
+
+
+async def test_a_store_of_version_2_gains_the_times_of_visits_while_it_is_served_from(
+    stack_settings,
+):
+    async def stored():
+        [cafe], [checkpoint] = await store.read([place_key("cafe")]), await store.checkpoints()
+        return cafe, checkpoint
+
+    async def is_upgraded():
+        return not parse_checkpoint((await stored())[1]).lacks_visit_times
+
+    async with (
+        services(stack_settings, "gateway", "features") as (api, processes, _),
+        aclosing(ValkeyStore(stack_settings)) as store,
+    ):
+        await api.publish(check_ins=crowd_at("cafe"))
+        processes.stop("features")
+        cafe, checkpoint = await stored()
+        old_cafe, old_checkpoint = parse_place(cafe), parse_checkpoint(checkpoint)
+        old_cafe.crowd.times, old_cafe.format_version, old_checkpoint.format_version = b"", 2, 2
+        writes = [
+            Write(place_key("cafe"), cafe, old_cafe.SerializeToString()),
+            Write(checkpoint.key, checkpoint.value, old_checkpoint.SerializeToString()),
+        ]
+        assert all(await store.compare_and_set(writes)) and not await is_upgraded()
+        start(processes, api.settings, "features")
+
+        async def is_served_and_upgraded():
+            assert (await api.call("GetUser", user_id="visitor-0")).check_ins
+            return await is_upgraded()
+
+        await eventually(is_served_and_upgraded)
+        assert (await stored())[0] == cafe

@@ -49,6 +49,11 @@ def _taken_to_hold_the_archive(stored: state.StoredCheckpoint) -> state.StoredCh
     return stored
 
 
+def _without_visit_times(stored: state.StoredCheckpoint) -> state.StoredCheckpoint:
+    stored.lacks_visit_times = True
+    return stored
+
+
 # A migration takes the message and returns it.
 STATE_FORMATS: dict[type, Format[Any]] = {
     state.StoredWindow: Format("a window", migrations=(unchanged, unchanged)),
@@ -58,7 +63,9 @@ STATE_FORMATS: dict[type, Format[Any]] = {
     state.StoredPhrase: Format("a stored phrase", migrations=(unchanged,)),
     state.StoredWeather: Format("a day's weather", migrations=()),
     state.StoredWeatherCalls: Format("the count of weather calls", migrations=()),
-    state.StoredCheckpoint: Format("a checkpoint", migrations=(_taken_to_hold_the_archive,)),
+    state.StoredCheckpoint: Format(
+        "a checkpoint", migrations=(_taken_to_hold_the_archive, _without_visit_times)
+    ),
     state.StoredRoster: Format("a roster of keys", migrations=()),
     state.StoredRepairs: Format("the list of repairs", migrations=()),
 }

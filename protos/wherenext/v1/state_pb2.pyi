@@ -529,6 +529,7 @@ class StoredCheckpoint(_message.Message):
     GAPS_FIELD_NUMBER: _builtins.int
     LOG_ID_FIELD_NUMBER: _builtins.int
     HOLDS_ARCHIVE_FIELD_NUMBER: _builtins.int
+    LACKS_VISIT_TIMES_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """See domain/codec.py."""
     run_id: _builtins.str
@@ -541,6 +542,8 @@ class StoredCheckpoint(_message.Message):
     """The identity of the log that `offsets` are of. Empty in version 1."""
     holds_archive: _builtins.bool
     """The server also holds all that the archive had from before those offsets, and from other logs."""
+    lacks_visit_times: _builtins.bool
+    """It was filled before windows kept older places and crowds kept times. A replay will add those."""
     @_builtins.property
     def offsets(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
         """By "topic/partition": the server holds every record before this offset."""
@@ -560,10 +563,11 @@ class StoredCheckpoint(_message.Message):
         gaps: _abc.Iterable[_builtins.str] | None = ...,
         log_id: _builtins.str = ...,
         holds_archive: _builtins.bool = ...,
+        lacks_visit_times: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["format_version", b"format_version", "gaps", b"gaps", "holds_archive", b"holds_archive", "lease_micros", b"lease_micros", "log_id", b"log_id", "offsets", b"offsets", "run_id", b"run_id", "sequence", b"sequence"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["format_version", b"format_version", "gaps", b"gaps", "holds_archive", b"holds_archive", "lacks_visit_times", b"lacks_visit_times", "lease_micros", b"lease_micros", "log_id", b"log_id", "offsets", b"offsets", "run_id", b"run_id", "sequence", b"sequence"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

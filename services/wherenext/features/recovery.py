@@ -12,7 +12,7 @@ from wherenext.domain.kinds import EVENT_KINDS, Topic
 from wherenext.errors import WherenextError
 from wherenext.features.processor import EventProcessor
 from wherenext.features.replay import REPLAY_ORDER, Replay
-from wherenext.process.lifecycle import when_available
+from wherenext.process.lifecycle import forever, running, when_available
 from wherenext.settings import Settings
 from wherenext.storage.log import Log
 from wherenext.storage.log.kafka import KafkaLog
@@ -41,6 +41,7 @@ class Recovery:
         self._held: list[Checkpoint] = []  # as last read or written
         self._sequences: dict[bytes, int] = {}
         self._own_lease, self._log_id = 0, ""
+        self._lacks_times, self._has_added_times = False, False
 
     async def begin(self) -> None:
         """Before the agent starts. A new consumer group will read the log's events by itself."""
@@ -51,9 +52,26 @@ class Recovery:
             await when_available(lambda: self._check(is_new=True))
 
     async def run(self) -> None:
-        while True:
-            await when_available(self._check)
-            await asyncio.sleep(1)
+        await when_available(self._check)
+        async with running(self._add_visit_times()):
+            while True:
+                await asyncio.sleep(1)
+                await when_available(self._check)
+
+    async def _add_visit_times(self) -> None:
+        """Once, after an upgrade. A replay only adds to the store, so it is served from meanwhile."""
+
+        async def replay() -> None:
+            async for batch in Replay(self._settings, self._log).everything(Topic.EVENTS):
+                if not self._lacks_times:  # another worker has finished
+                    return
+                await self._processor.write(batch)
+
+        if self._lacks_times:
+            logger.info("replaying the events once, for the times of visits")
+            await when_available(replay)
+            self._has_added_times = True
+        await forever()
 
     async def _check(self, is_new: bool = False) -> None:
         # Offsets before checkpoints. If the checkpoint's run is still the server's, that same run
@@ -69,6 +87,8 @@ class Recovery:
         }
         lacks_archive = not all(s.holds_archive for s in stored.values())
         self._processor.is_refilling = lacks_archive
+        lacked_times = any(s.lacks_visit_times for s in stored.values())
+        self._lacks_times = lacked_times and not self._has_added_times
         went_back = any(s.sequence < self._sequences.get(key, 0) for key, s in stored.items())
         self._sequences = {key: s.sequence for key, s in stored.items()}
         expired_unread = any(held_through[each.name] < each.span.start for each in progress)
@@ -81,7 +101,7 @@ class Recovery:
                 offsets = {
                     each.name: max(each.committed, held_through[each.name]) for each in progress
                 }
-                if offsets != held_through or not first.log_id:
+                if offsets != held_through or not first.log_id or lacked_times > self._lacks_times:
                     await self._write(offsets, list(first.gaps), is_consistent=True)
             elif first.lease_micros < clock.now() or first.lease_micros == self._own_lease:
                 await self._rebuild(held_through, is_new)
@@ -155,6 +175,7 @@ class Recovery:
                     lease_micros=lease,
                     gaps=gaps,
                     log_id=self._log_id,
+                    lacks_visit_times=self._lacks_times,
                     holds_archive=is_consistent or not self._processor.is_refilling,
                 ).SerializeToString()
             )
@@ -174,13 +195,14 @@ class Recovery:
 async def restore_embedded(
     settings: Settings, store: Store, log: Log, processor: EventProcessor
 ) -> None:
-    """SQLite loses no write, so its store needs a replay only if it is new."""
-    if await store.read([CHECKPOINT_KEY]) != [None]:
+    """SQLite loses no write, so its store needs a replay only if it is new or upgraded."""
+    [value] = await store.read([CHECKPOINT_KEY])
+    if value is not None and not parse_or_reset(StoredCheckpoint, value).lacks_visit_times:
         return
-    replay, processor.is_refilling = Replay(settings, log), True
+    replay, processor.is_refilling = Replay(settings, log), value is None
     for topic in REPLAY_ORDER:
         async for batch in replay.everything(topic):
             await processor.write(batch)
     processor.is_refilling = False
     done = new_stored(StoredCheckpoint, holds_archive=True).SerializeToString()
-    await store.compare_and_set([Write(CHECKPOINT_KEY, None, done)])
+    await store.compare_and_set([Write(CHECKPOINT_KEY, value, done)])
