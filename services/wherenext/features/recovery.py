@@ -59,7 +59,7 @@ class Recovery:
                 await when_available(self._check)
 
     async def _add_visit_times(self) -> None:
-        """Once, after an upgrade. A replay only adds to the store, so it is served from meanwhile."""
+        """Once, after an upgrade. It only adds to the store, so serving goes on meanwhile."""
 
         async def replay() -> None:
             async for batch in Replay(self._settings, self._log).everything(Topic.EVENTS):
