@@ -16,6 +16,12 @@ def point(latitude: float, longitude: float) -> Point:
     return ring * math.cos(east), ring * math.sin(east), EARTH_RADIUS_KM * math.sin(north)
 
 
+def degrees(at: Point) -> Floats:
+    """The reverse of `point`."""
+    x, y, z = at
+    return np.degrees([math.atan2(z, math.hypot(x, y)), math.atan2(y, x)])
+
+
 def chord_km(a: Floats, b: Floats) -> Floats:
     """The straight line, within 0.1% of the way along the surface up to 1,000 km."""
     apart = a - b

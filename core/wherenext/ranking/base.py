@@ -14,6 +14,7 @@ from wherenext.common.arrays import Array, Bools, Floats, Ints
 REFUSED = -1e9  # the score of a choice that is not allowed
 _ENCODED_AT_ONCE = 8192  # ONNX Runtime keeps the memory of its largest run
 LONGEST_LIST = 100
+EVERYTHING = 2**30  # as a limit: every choice and its score, in any order
 AVERAGE_PRIOR = 0.5  # the visitors that a place of average prominence is taken to start with
 FAR_KM = 110  # from here on, every model takes places to be equally far: see travel_penalty
 
@@ -60,6 +61,13 @@ class Network(Protocol):
     def top(self, context: Any, choices: Any, k: int) -> tuple[Floats, Ints]:
         """The k best choices, best first: log-probabilities and columns, each (B, k)."""
 
+    def scores(self, context: Any, choices: Any) -> Floats:
+        """Every choice's log-probability: (B, S + C)."""
+        ordered, columns = self.top(context, choices, choices.allowed.shape[1])
+        scores = np.empty_like(ordered)
+        np.put_along_axis(scores, columns, ordered, 1)
+        return scores
+
     def take(self, name: str, table: Array, revision: int, rows: Ints) -> Any:
         """Rows (G, C) of a table of the items, for `top`. `revision` changes with the table."""
         if len(rows) == 1 and np.array_equal(rows[0], np.arange(rows.size)):
@@ -96,7 +104,7 @@ class Vectors:
 
 
 class Ranking(NamedTuple):
-    """Line i answers request i. Row 0 fills a line that has too few allowed items."""
+    """Line i answers request i. Row 0, scored about REFUSED, fills a line that is short."""
 
     rows: Ints  # (B, k)
     log_scores: Floats  # (B, k)
@@ -114,6 +122,12 @@ class Ranker(Protocol[Input_contra]):
 
 
 def rank(network: Network, context: Any, choices: Any, candidates: Ints, limit: int) -> Ranking:
+    if limit == EVERYTHING:
+        own = context.own_row.shape[1]
+        rows = np.empty(choices.allowed.shape, np.int32)
+        rows[:, :own], rows[:, own:] = context.own_row, candidates
+        rows *= choices.allowed
+        return unordered(rows, network.scores(context, choices), context)
     log_scores, columns = network.top(context, choices, min(limit, choices.allowed.shape[1]))
     line, own = np.arange(len(columns))[:, None], context.own_row.shape[1]
     chosen = np.where(
@@ -122,6 +136,10 @@ def rank(network: Network, context: Any, choices: Any, candidates: Ints, limit: 
         candidates[line % len(candidates), np.maximum(columns - own, 0)],
     )
     return Ranking(chosen * choices.allowed[line, columns], log_scores, columns, context)
+
+
+def unordered(rows: Ints, log_scores: Floats, context: Any) -> Ranking:
+    return Ranking(rows, log_scores, np.broadcast_to(np.arange(rows.shape[1]), rows.shape), context)
 
 
 def pad_rows(lines: Sequence[Ints], padding: int = 0) -> Ints:

@@ -1,5 +1,6 @@
 """The places and the weather, in memory, in the columns that models and filters read."""
 
+import hashlib
 import re
 import zlib
 from collections.abc import Mapping
@@ -15,11 +16,13 @@ from wherenext.domain.listings import listings
 from wherenext.domain.text import fold
 from wherenext.domain.visibility import is_visible, min_visitors
 from wherenext.domain.weather import WeatherTable, cell_at
+from wherenext.ranking.attribute_index import AttributeIndex
 from wherenext.ranking.base import AVERAGE_PRIOR, Items
 from wherenext.ranking.category_sets import CategorySets
 from wherenext.ranking.crowd import Crowd
 from wherenext.ranking.opening_table import OpeningTable
 from wherenext.ranking.place_types import APPEAL, type_of
+from wherenext.ranking.visit_hours import VisitHours
 from wherenext.v1.resources_pb2 import Location, Place
 from wherenext.v1.state_pb2 import StoredPlace
 
@@ -41,6 +44,7 @@ class Catalogue(Items):
     _columns = (*Items._columns, "points", "zones", "cells", "categories", "visitor_count")
     _columns += ("verified_count", "min_visitors", "geometry_versions", "category_sets")
     _columns += ("types", "chains", "schedules", "prominence", "prior", "appeal", "worth")
+    _columns += ("degrees", "id_hashes")
 
     def __init__(self) -> None:
         super().__init__()
@@ -50,7 +54,11 @@ class Catalogue(Items):
         self.opening = OpeningTable()
         self.weather = WeatherTable()
         self.crowd = Crowd()
+        self.visit_hours = VisitHours()
+        self._attributes = AttributeIndex()
         self.time_zones = Zones()
+        self.id_hashes = np.zeros(1, np.int64)  # the same in every process, unlike rows
+        self.degrees = np.zeros((1, 2))  # latitude and longitude
         self.points = np.zeros((1, 3))
         self.zones = np.zeros(1, np.int64)
         self.cells = np.zeros(1, np.int64)
@@ -81,6 +89,10 @@ class Catalogue(Items):
         """The row that takes its visits, or 0 for an id that is not in the catalogue."""
         row = self.rows.get(place_id, 0)
         return self.survivors.get(row, row)
+
+    def having(self, attributes: Mapping[str, str]) -> Bools:
+        """By row."""
+        return self._attributes.having(attributes, len(self))
 
     def put_stored(self, stored: Mapping[str, StoredPlace]) -> None:
         """By id. See `listings` for which must come together."""
@@ -130,6 +142,8 @@ class Catalogue(Items):
         # A copy, since a part of a message keeps the whole message in memory.
         self.places[row] = Place.FromString(place.SerializeToString())
         self.points[row], self.zones[row], self.cells[row] = self.position(place.location)
+        self.degrees[row] = place.location.latitude, place.location.longitude
+        self._attributes.put(row, place.attributes)
         self.min_visitors[row] = min_visitors(place)
         self.shown[row] = is_visible(0, is_hidden=place.hidden, is_own=True)
 
@@ -174,4 +188,6 @@ class Catalogue(Items):
 
     def _add_row(self, name: str) -> int:
         self.places.append(Place())
-        return super()._add_row(name)
+        row = super()._add_row(name)
+        self.id_hashes[row] = int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]) >> 1
+        return row

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from wherenext.common.arrays import Array, Bools, Floats, Ints
-from wherenext.ranking.base import REFUSED, Ranking
+from wherenext.common.arrays import Array, Bools, Floats, Ints, count_earlier
+from wherenext.ranking.base import EVERYTHING, REFUSED, Ranking, unordered
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.opening_table import CLOSED, OPEN, VARIES
 from wherenext.ranking.place_types import USUAL_HOURS
@@ -15,7 +15,7 @@ from wherenext.ranking.place_types import USUAL_HOURS
 SHORTLIST = 160  # the longest list, and room for those that variety and exact hours put back
 IF_CLOSED = 1e-3
 _FAINT = 1e-3  # candidates that together weigh less are far away or unwanted, and get less
-_MOST_REPEATS = 6
+MOST_REPEATS = 6
 _SATURDAY = 5 * 24  # as an hour of the week
 
 # These were chosen on NYC's and Charlotte's validation labels.
@@ -99,11 +99,8 @@ def share_out(scores: Floats, total: float) -> None:
 
 def variety(groups: Ints, is_counted: Bools, factor: float) -> Floats:
     """Log scores to add: `factor`, for each counted entry of the same group earlier in the line."""
-    lines = np.arange(len(groups))[:, None] * 2 + is_counted
-    order = (keys := (lines << 40 | groups).ravel()).argsort(stable=True)
-    earlier = np.empty(len(keys))
-    earlier[order] = np.arange(len(keys)) - keys[order].searchsorted(keys[order])
-    scores: Floats = math.log(factor) * np.minimum(earlier.reshape(groups.shape), _MOST_REPEATS)
+    earlier = count_earlier(groups * 2 + is_counted)
+    scores: Floats = math.log(factor) * np.minimum(earlier, MOST_REPEATS)
     return scores * is_counted
 
 
@@ -113,10 +110,12 @@ def ranking(
     """`rows` and their log `scores` are (B, S + C). Those in `columns` get their `final` scores."""
     scores = scores.astype(np.float64)
     np.put_along_axis(scores, columns, final, 1)
-    order = (-final).argsort(stable=True)[:, :limit]
-    columns, final = pick(columns, order), pick(final, order)
     top = scores.max(1, keepdims=True)
     total = np.log(np.exp(np.maximum(scores - top, -50)).sum(1, keepdims=True))
+    if limit == EVERYTHING:
+        return unordered(rows * (scores > REFUSED / 2), scores - top - total, context)
+    order = (-final).argsort(stable=True)[:, :limit]
+    columns, final = pick(columns, order), pick(final, order)
     is_allowed = final > REFUSED / 2
     return Ranking(pick(rows, columns) * is_allowed, final - top - total, columns, context)
 

@@ -112,6 +112,7 @@ class RecommendRequest(_message.Message):
     MAX_PER_BRAND_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     SURFACE_FIELD_NUMBER: _builtins.int
+    ONLY_OPEN_FIELD_NUMBER: _builtins.int
     user_id: _builtins.str
     """Whom to recommend to."""
     limit: _builtins.int
@@ -134,6 +135,8 @@ class RecommendRequest(_message.Message):
     """A `next_page_token`, from a request that was otherwise the same."""
     surface: _builtins.str
     """The name of the screen or row, by which hit rates are reported. Optional."""
+    only_open: _builtins.bool
+    """Keeps only places whose `opening_hours` say that they are open at the time asked about."""
     @_builtins.property
     def request_time(self) -> _timestamp_pb2.Timestamp:
         """Answers as of this moment, ignoring later check-ins. Defaults to now, with the whole window."""
@@ -198,10 +201,11 @@ class RecommendRequest(_message.Message):
         max_per_brand: _builtins.int | None = ...,
         page_token: _builtins.str = ...,
         surface: _builtins.str = ...,
+        only_open: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_per_brand", b"_max_per_brand", "location", b"location", "max_per_brand", b"max_per_brand", "request_time", b"request_time", "viewport", b"viewport", "visit_time", b"visit_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_per_brand", b"_max_per_brand", "attributes", b"attributes", "boosts", b"boosts", "categories", b"categories", "exclude_categories", b"exclude_categories", "exclude_place_ids", b"exclude_place_ids", "exclude_visited", b"exclude_visited", "include_closed", b"include_closed", "include_current_place", b"include_current_place", "limit", b"limit", "location", b"location", "max_per_brand", b"max_per_brand", "only_visited", b"only_visited", "page_token", b"page_token", "place_ids", b"place_ids", "radius_meters", b"radius_meters", "request_time", b"request_time", "surface", b"surface", "user_id", b"user_id", "viewport", b"viewport", "visit_time", b"visit_time", "weather", b"weather"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_per_brand", b"_max_per_brand", "attributes", b"attributes", "boosts", b"boosts", "categories", b"categories", "exclude_categories", b"exclude_categories", "exclude_place_ids", b"exclude_place_ids", "exclude_visited", b"exclude_visited", "include_closed", b"include_closed", "include_current_place", b"include_current_place", "limit", b"limit", "location", b"location", "max_per_brand", b"max_per_brand", "only_open", b"only_open", "only_visited", b"only_visited", "page_token", b"page_token", "place_ids", b"place_ids", "radius_meters", b"radius_meters", "request_time", b"request_time", "surface", b"surface", "user_id", b"user_id", "viewport", b"viewport", "visit_time", b"visit_time", "weather", b"weather"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_per_brand: _TypeAlias = _typing.Literal["max_per_brand"]  # noqa: Y015
     _WhichOneofArgType__max_per_brand: _TypeAlias = _typing.Literal["_max_per_brand", b"_max_per_brand"]  # noqa: Y015
@@ -394,7 +398,7 @@ Global___RecommendedPlace: _TypeAlias = RecommendedPlace  # noqa: Y015
 
 @_typing.final
 class RelatedRequest(_message.Message):
-    """Asks for places that go with one place. Fields 1 to 21 are as in RecommendRequest."""
+    """Asks for places that go with one place. Fields 1 to 22 are as in RecommendRequest."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -458,6 +462,7 @@ class RelatedRequest(_message.Message):
     MAX_PER_BRAND_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     SURFACE_FIELD_NUMBER: _builtins.int
+    ONLY_OPEN_FIELD_NUMBER: _builtins.int
     PLACE_ID_FIELD_NUMBER: _builtins.int
     RELATION_FIELD_NUMBER: _builtins.int
     user_id: _builtins.str
@@ -480,6 +485,8 @@ class RelatedRequest(_message.Message):
     """A `next_page_token`, from a request that was otherwise the same."""
     surface: _builtins.str
     """The name of the screen or row, by which hit rates are reported. Optional."""
+    only_open: _builtins.bool
+    """Keeps only places whose `opening_hours` say that they are open at the time asked about."""
     place_id: _builtins.str
     """The place."""
     relation: _builtins.str
@@ -547,12 +554,13 @@ class RelatedRequest(_message.Message):
         max_per_brand: _builtins.int | None = ...,
         page_token: _builtins.str = ...,
         surface: _builtins.str = ...,
+        only_open: _builtins.bool = ...,
         place_id: _builtins.str = ...,
         relation: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_per_brand", b"_max_per_brand", "location", b"location", "max_per_brand", b"max_per_brand", "request_time", b"request_time", "viewport", b"viewport", "visit_time", b"visit_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_per_brand", b"_max_per_brand", "attributes", b"attributes", "boosts", b"boosts", "categories", b"categories", "exclude_categories", b"exclude_categories", "exclude_place_ids", b"exclude_place_ids", "exclude_visited", b"exclude_visited", "include_closed", b"include_closed", "include_current_place", b"include_current_place", "limit", b"limit", "location", b"location", "max_per_brand", b"max_per_brand", "only_visited", b"only_visited", "page_token", b"page_token", "place_id", b"place_id", "place_ids", b"place_ids", "radius_meters", b"radius_meters", "relation", b"relation", "request_time", b"request_time", "surface", b"surface", "user_id", b"user_id", "viewport", b"viewport", "visit_time", b"visit_time"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_per_brand", b"_max_per_brand", "attributes", b"attributes", "boosts", b"boosts", "categories", b"categories", "exclude_categories", b"exclude_categories", "exclude_place_ids", b"exclude_place_ids", "exclude_visited", b"exclude_visited", "include_closed", b"include_closed", "include_current_place", b"include_current_place", "limit", b"limit", "location", b"location", "max_per_brand", b"max_per_brand", "only_open", b"only_open", "only_visited", b"only_visited", "page_token", b"page_token", "place_id", b"place_id", "place_ids", b"place_ids", "radius_meters", b"radius_meters", "relation", b"relation", "request_time", b"request_time", "surface", b"surface", "user_id", b"user_id", "viewport", b"viewport", "visit_time", b"visit_time"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__max_per_brand: _TypeAlias = _typing.Literal["max_per_brand"]  # noqa: Y015
     _WhichOneofArgType__max_per_brand: _TypeAlias = _typing.Literal["_max_per_brand", b"_max_per_brand"]  # noqa: Y015

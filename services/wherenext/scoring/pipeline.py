@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 from wherenext.common import clock
@@ -59,6 +60,10 @@ class TaskAdapter(ABC, Generic[Request, Input, Response]):
 
     @abstractmethod
     def input_of(self, request: Request, windows: Windows, now: int) -> Input: ...
+
+    def has_past_for(self, asked: Input, ranker: Ranker[Input]) -> bool:
+        """Whether the user has any event of a kind that the model reads."""
+        return len(asked.history.times) > 0
 
     def identify(self, call: Call[Input], bundle: Bundle) -> None:
         """Tells a model who is asking, if it has learnt something about each user."""
@@ -119,7 +124,7 @@ class Pipeline(Generic[Request, Input, Response]):
             zip(requests, users, found, strict=True)
         ):
             call = Call(position, user, windows, adapter.input_of(request, windows, now))
-            variant = router.variant_for(user, call.input.history)
+            variant = router.variant_for(user, partial(adapter.has_past_for, call.input))
             if variant.bundle:
                 adapter.identify(call, variant.bundle)
             groups[variant].append(call)

@@ -4,16 +4,18 @@ from collections.abc import Iterable, Sequence
 
 from wherenext.domain.kinds import CHECK_INS, INTERACTIONS, QUERIES
 from wherenext.errors import InvalidInput
-from wherenext.ranking.base import Network, Ranking
+from wherenext.ranking.base import Network, Ranker, Ranking
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.recommend.candidates import RecommendCandidates
 from wherenext.ranking.recommend.fallback import RecommendFallback
+from wherenext.ranking.recommend.lists import ListMaker
 from wherenext.ranking.recommend.ranker import RecommendRanker
 from wherenext.ranking.recommend.request import RecommendInput
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.registry.bundle import Bundle
+from wherenext.scoring.list_requests import recommend_input
 from wherenext.scoring.pipeline import Call, Pipeline, TaskAdapter
-from wherenext.scoring.requests import check_request, recommend_input
+from wherenext.scoring.requests import check_request
 from wherenext.scoring.responses import ResponseWriter
 from wherenext.scoring.window_reader import Windows
 from wherenext.v1 import recommender_pb2 as api
@@ -29,14 +31,17 @@ class RecommendAdapter(TaskAdapter[api.RecommendRequest, RecommendInput, api.Rec
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue, self._candidates = catalogue, RecommendCandidates(catalogue)
-        self.fallback = RecommendFallback(catalogue, self._candidates.spatial_index)
+        self.fallback = self._served(RecommendFallback(catalogue, self._candidates.spatial_index))
         self._writer = ResponseWriter(catalogue)
 
-    def ranker(self, network: Network, vocabulary: Vocabulary) -> RecommendRanker:
-        return RecommendRanker(network, vocabulary, self._catalogue, self._candidates)
+    def ranker(self, network: Network, vocabulary: Vocabulary) -> ListMaker:
+        return self._served(RecommendRanker(network, vocabulary, self._catalogue, self._candidates))
+
+    def _served(self, ranker: Ranker[RecommendInput]) -> ListMaker:
+        return ListMaker(self._catalogue, ranker)
 
     def input_of(self, request: api.RecommendRequest, windows: Windows, now: int) -> RecommendInput:
-        return recommend_input(request, windows[CHECK_INS], self._catalogue, now)
+        return recommend_input(request, windows, self._catalogue, now)
 
     def identify(self, call: Call[RecommendInput], bundle: Bundle) -> None:
         # What a model learnt about someone is not used once they have been deleted.
@@ -46,7 +51,10 @@ class RecommendAdapter(TaskAdapter[api.RecommendRequest, RecommendInput, api.Rec
     def respond(
         self, calls: Sequence[Call[RecommendInput]], ranking: Ranking
     ) -> list[api.RecommendResponse]:
-        return self._writer.write([call.input for call in calls], ranking)
+        responses = self._writer.write([call.input for call in calls], ranking)
+        for call, response in zip(calls, responses, strict=True):
+            response.next_page_token = call.input.next_page_token
+        return responses
 
     def item_ids(self, response: api.RecommendResponse) -> Iterable[str]:
         return (place.place_id for place in response.places)

@@ -1,9 +1,7 @@
-"""Checks a request, and turns it into what a ranker takes."""
+"""Checks a request, and turns one for phrases into what a ranker takes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping
 from itertools import compress
-
-import numpy as np
 
 from wherenext.common import clock
 from wherenext.domain import query_location
@@ -17,63 +15,117 @@ from wherenext.domain.validation import (
     check_text,
     check_time,
 )
-from wherenext.domain.weather import CONDITION_CODES
 from wherenext.errors import InvalidInput
 from wherenext.ranking.base import LONGEST_LIST
-from wherenext.ranking.catalogue import Catalogue
-from wherenext.ranking.category_sets import category_key
 from wherenext.ranking.history import History
-from wherenext.ranking.recommend.past import place_history
-from wherenext.ranking.recommend.request import Filters, RecommendInput
+from wherenext.ranking.recommend.paging import LONGEST_TOKEN, Page
 from wherenext.ranking.suggest.own_phrases import QueryReader
 from wherenext.ranking.suggest.request import SuggestInput
-from wherenext.v1.recommender_pb2 import RecommendRequest, SuggestRequest
+from wherenext.v1.recommender_pb2 import RecommendRequest, RelatedRequest, SuggestRequest
+from wherenext.v1.resources_pb2 import Viewport
 from wherenext.v1.state_pb2 import StoredWindow
 
+ListRequest = RecommendRequest | RelatedRequest
+
 DEFAULT_LIMIT, MAX_LIMIT = 10, LONGEST_LIST
-MAX_FILTER_ENTRIES = 1000
+MAX_FILTER_ENTRIES, MAX_ATTRIBUTES, MAX_SURFACE_LENGTH = 1000, 10, 64
 # In all of a filter's entries together. Categories get fewer, since each must be normalised.
 MAX_FILTER_CHARACTERS = {
-    "exclude_place_ids": MAX_FILTER_ENTRIES * MAX_ID_LENGTH,
-    "categories": 32_000,
+    **dict.fromkeys(
+        ("exclude_place_ids", "place_ids", "boosts"), MAX_FILTER_ENTRIES * MAX_ID_LENGTH
+    ),
+    **dict.fromkeys(("categories", "exclude_categories"), 32_000),
 }
+MAX_BOOST = 1e9
 
 
-def check_request(request: RecommendRequest | SuggestRequest) -> None:
-    check_id("user_id", request.user_id)
+def check_request(request: ListRequest | SuggestRequest) -> None:
+    if request.user_id or not isinstance(request, RelatedRequest):
+        check_id("user_id", request.user_id)
     for field, value in request.ListFields():  # only what is set, which is usually little
-        match field.name:
-            case "limit" if not 0 < value <= MAX_LIMIT:
-                raise InvalidInput(f"limit must be between 1 and {MAX_LIMIT}")
+        match name := field.name:
+            case "limit":
+                _check_limit(value, bool(getattr(request, "place_ids", None)))
             case "request_time" | "visit_time":
-                check_time(field.name, value)
+                check_time(name, value)
             case "location":
-                check_location(field.name, value)
-            case "radius_meters" if not value >= 0:
-                raise InvalidInput("radius_meters must be 0 or more")
-            case "radius_meters" if not request.HasField("location"):
-                raise InvalidInput("radius_meters needs a location")
-            case "categories" | "exclude_place_ids":
-                _check_filter(field.name, value)
+                check_location(name, value)
             case "weather":
-                check_condition(field.name, value)
+                check_condition(name, value)
             case "prefix":
-                check_text(field.name, value)
+                check_text(name, value)
             case "route":
                 check_route(value)
+            case "surface" if len(value) > MAX_SURFACE_LENGTH or not value.isprintable():
+                raise InvalidInput(
+                    f"surface may have {MAX_SURFACE_LENGTH} characters at most, all printable"
+                )
+            case _ if not isinstance(request, SuggestRequest):
+                _check_list_field(request, name)
 
 
-def _check_filter(field: str, entries: Sequence[str]) -> None:
+def _check_list_field(request: ListRequest, name: str) -> None:
+    if name in MAX_FILTER_CHARACTERS:
+        _check_filter(name, getattr(request, name))
+    match name:
+        case "radius_meters" | "max_per_brand" if not getattr(request, name) >= 0:
+            raise InvalidInput(f"{name} must be 0 or more")
+        case "radius_meters" if isinstance(request, RecommendRequest):
+            if not request.HasField("location"):
+                raise InvalidInput("radius_meters needs a location")
+        case "only_visited" if request.exclude_visited:
+            raise InvalidInput("only_visited and exclude_visited cannot both be set")
+        case "only_open" if request.include_closed:
+            raise InvalidInput("only_open and include_closed cannot both be set")
+        case "attributes":
+            _check_attributes(request.attributes)
+        case "viewport":
+            _check_viewport(request.viewport)
+        case "boosts" if not all(0 < each <= MAX_BOOST for each in request.boosts.values()):
+            raise InvalidInput(f"boosts must be above 0, and at most {MAX_BOOST:,.0f}")
+        case "page_token":
+            check_text(name, request.page_token, LONGEST_TOKEN)
+            page_of(request)
+
+
+def _check_limit(limit: int, has_place_ids: bool) -> None:
+    most = MAX_FILTER_ENTRIES if has_place_ids else MAX_LIMIT
+    if not 0 < limit <= most:
+        raise InvalidInput(f"limit must be between 1 and {most}")
+
+
+def _check_filter(field: str, entries: Collection[str]) -> None:
     if len(entries) > MAX_FILTER_ENTRIES:
         raise InvalidInput(f"{field} may have {MAX_FILTER_ENTRIES} entries at most")
     if sum(map(len, entries)) > (most := MAX_FILTER_CHARACTERS[field]):
         raise InvalidInput(f"{field} may have {most} characters at most, in all its entries")
 
 
+def _check_attributes(attributes: Mapping[str, str]) -> None:
+    if len(attributes) > MAX_ATTRIBUTES:
+        raise InvalidInput(f"attributes may have {MAX_ATTRIBUTES} entries at most")
+    check_text("an entry of attributes", max([*attributes, *attributes.values()], key=len))
+
+
+def _check_viewport(viewport: Viewport) -> None:
+    check_location("viewport.low", viewport.low)
+    check_location("viewport.high", viewport.high)
+    if viewport.low.latitude > viewport.high.latitude:
+        raise InvalidInput("viewport.low is the south-west corner, and must not be north of high")
+
+
+def page_of(request: ListRequest) -> Page:
+    question = request
+    if request.limit or request.page_token:
+        question = type(request).FromString(request.SerializeToString())
+        question.limit, question.page_token = 0, ""
+    return Page.of_token(question.SerializeToString(deterministic=True), request.page_token)
+
+
 def suggest_input(
     request: SuggestRequest, window: StoredWindow, reader: QueryReader, now: int
 ) -> SuggestInput:
-    until = _until(request)
+    until = until_of(request)
     rows, own = reader.read(window.subjects[:])
     history, past = History.of_window(window, rows, until), window.details
     if 0 in rows:  # the history leaves those events out
@@ -88,39 +140,5 @@ def suggest_input(
     )
 
 
-def _until(request: RecommendRequest | SuggestRequest) -> int | None:
+def until_of(request: ListRequest | SuggestRequest) -> int | None:
     return clock.micros(request.request_time) if request.HasField("request_time") else None
-
-
-def recommend_input(
-    request: RecommendRequest, window: StoredWindow, catalogue: Catalogue, now: int
-) -> RecommendInput:
-    until = _until(request)
-    timed = request.HasField("visit_time")
-    asked = RecommendInput(
-        user=0,
-        history=place_history(window, catalogue, until),
-        time=clock.micros(request.visit_time) if timed else until or now,
-        timed=timed,
-        here=catalogue.position(request.location) if request.HasField("location") else None,
-        weather=CONDITION_CODES[request.weather.lower()] if request.weather else None,
-        limit=request.limit or DEFAULT_LIMIT,
-    )
-    excludes = request.exclude_visited or request.exclude_place_ids
-    if excludes or request.categories or request.radius_meters:
-        asked.filters = _filters(request, asked, catalogue)
-    return asked
-
-
-def _filters(request: RecommendRequest, asked: RecommendInput, catalogue: Catalogue) -> Filters:
-    excluded = list(map(catalogue.row_of, request.exclude_place_ids))
-    if request.exclude_visited:
-        excluded += asked.history.visited().tolist()
-    index = catalogue.categories_index
-    categories = {index.numbers.get(key, 0) for key in map(category_key, request.categories)}
-    return Filters(
-        category_sets=index.holding_any(categories) if categories else None,
-        excluded=np.array(sorted(excluded), np.int64) if excluded else None,
-        centre=asked.here.point if asked.here else (0, 0, 0),
-        radius_meters=request.radius_meters,
-    )

@@ -8,7 +8,6 @@ import numpy as np
 
 from wherenext.errors import UnreadableFormat
 from wherenext.ranking.base import Network, Ranker
-from wherenext.ranking.history import History
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.registry.bundle import Bundle
 from wherenext.registry.deployment import CONTROL
@@ -49,7 +48,11 @@ class Router(Generic[Input]):
             raise UnreadableFormat("its scores are not finite")
         return ModelVariant(version, bundle, ranker)
 
-    def variant_for(self, user_hash: bytes, history: History) -> ModelVariant[Input]:
-        if not len(history.times):
-            return self.fallback
-        return self.trial if self.share and stable_share(user_hash, 4) < self.share else self.live
+    def variant_for(
+        self, user_hash: bytes, has_past_for: Callable[[Ranker[Input]], bool]
+    ) -> ModelVariant[Input]:
+        """A trial's control takes the users that the live model would have taken."""
+        is_on_trial = self.share and stable_share(user_hash, 4) < self.share
+        variant = self.trial if is_on_trial else self.live
+        judge = self.live if variant is self.control else variant
+        return variant if has_past_for(judge.ranker) else self.fallback

@@ -70,7 +70,7 @@ async def test_filters_apply_before_the_list_is_cut(api, city):
         )
         < 3
     }
-    visited = {event.subject for event in city.check_ins["user-2"][-100:]}
+    visited = {event.subject for event in city.check_ins["user-2"]}
     excluded = sorted(near - visited)[:2]
     for user, unwanted in (("user-2", visited), ("stranger", set())):
         asked = {
@@ -79,6 +79,8 @@ async def test_filters_apply_before_the_list_is_cut(api, city):
             "categories": ["museum", "BAR", "Volcano"],
             "exclude_place_ids": [*excluded, "unheard-of"],
             "exclude_visited": True,
+            "include_closed": True,
+            "max_per_brand": 0,
         }
         everything = await api.recommend(user, limit=100, **asked)
         assert set(ids(everything)) == near - unwanted - set(excluded)
@@ -221,7 +223,7 @@ async def test_strangers_see_only_what_the_privacy_rule_allows(served):
     await served.publish(
         places=[place(name, TOKYO, **fields) for name, (_, fields) in places.items()]
     )
-    there = {"location": TOKYO, "radius_meters": 1000}
+    there = {"location": TOKYO, "radius_meters": 1000, "include_current_place": True}
     for stranger in ("user-1", "nobody"):
         assert set(ids(await served.recommend(stranger, **there))) == {"declared", "enough"}
     assert set(ids(await served.recommend("visitor-0", **there))) == set(places) - {"hidden"}

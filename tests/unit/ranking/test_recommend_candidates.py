@@ -5,11 +5,13 @@ import pytest
 
 from tests.support.builders import MADRID, NOW, TOKYO, north_of, place
 from wherenext.domain.events import Event
+from wherenext.domain.kinds import CHECK_INS
 from wherenext.domain.window import Window, parse_window
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.recommend.candidates import POOL_SIZE, RecommendCandidates
 from wherenext.ranking.recommend.inputs import build_recommend_context
-from wherenext.scoring.requests import recommend_input
+from wherenext.scoring.list_requests import recommend_input
+from wherenext.scoring.window_reader import NO_WINDOWS
 from wherenext.v1.recommender_pb2 import RecommendRequest
 
 DOWNTOWN = POOL_SIZE + 500
@@ -33,7 +35,8 @@ def chosen(catalogue, *visited, at=MADRID, candidates=None, **fields):
     """The ids of the allowed candidates."""
     window = Window().merged(Event(NOW + n, place_id) for n, place_id in enumerate(visited))
     request = RecommendRequest(location=at, **fields)
-    asked = recommend_input(request, parse_window(window.encode()), catalogue, NOW)
+    windows = {**NO_WINDOWS, CHECK_INS: parse_window(window.encode())}
+    asked = recommend_input(request, windows, catalogue, NOW)
     context = build_recommend_context([asked], catalogue)
     candidates = candidates or RecommendCandidates(catalogue, score_all_up_to=0)
     rows, allowed = candidates.choose([asked], context.here, context.own_row)
@@ -63,7 +66,7 @@ def test_filters_reach_places_that_the_pool_leaves_out(catalogue):
     assert chosen(catalogue, categories=["onsen"], radius_meters=50_000) == set()
     assert chosen(catalogue, at=SUBURB, radius_meters=55) == {f"suburb-{n}" for n in range(6)}
     pool = chosen(catalogue)
-    assert len(chosen(catalogue, exclude_place_ids=pool) - pool) == DOWNTOWN + 40 - POOL_SIZE
+    assert len(chosen(catalogue, exclude_place_ids=pool) - pool) == DOWNTOWN + 20 - POOL_SIZE
 
 
 def test_a_user_far_from_most_places_still_gets_a_full_pool(catalogue):

@@ -71,19 +71,21 @@ def test_known_hours_come_before_usual_ones(town):
     town.add("shut", "cafe", km=0, opening_hours="Tu-Su 08:00-20:00")
     town.add("unsure", "cafe", km=0.1, opening_hours="ask the owner")
     town.add("open", "cafe", km=0.12, opening_hours="24/7")
-    assert town.both(hour=3) == town.both(hour=9, limit=9) == ["open", "unsure", "shut"]
-    entries = town.recommend(hour=9).places
+    for hour in (3, 9):
+        assert [t for t in town.search(hour=hour) if t != "cafe"] == ["open", "unsure", "shut"]
+        assert ids(town.recommend(hour=hour)) == ["open", "unsure"]
+    entries = town.recommend(hour=9, include_closed=True).places
     assert [e.is_open if e.HasField("is_open") else None for e in entries] == [True, None, False]
     assert ids(town.recommend("shut", hour=9))[0] == "open"
     tuesday = town.recommend(hour=9, visit_time=monday(24 + 9)).places[0]
     assert (tuesday.place_id, tuesday.is_open) == ("shut", True)
 
 
-def test_a_holiday_puts_a_place_back(town):
+def test_a_holiday_leaves_a_place_out(town):
     town.add("shut", "cafe", km=0, opening_hours="24/7; PH off")
     town.add("other", "cafe", km=1)
     assert ids(town.recommend()) == ["shut", "other"]
-    assert ids(town.recommend(hour=192 * 24 + 13)) == ["other", "shut"]  # Christmas Day
+    assert ids(town.recommend(hour=192 * 24 + 13)) == ["other"]  # Christmas Day
 
 
 def test_a_chain_does_not_fill_the_list(town):
@@ -192,7 +194,7 @@ def test_a_large_catalogue_gives_the_prominent_and_full_lists_anywhere(metropoli
     assert from_nowhere[0] == "landmark" and sum("chain" in name for name in from_nowhere) <= 2
     assert "landmark" in metropolis.search(location=None)
     at_sea = Location(latitude=-40, longitude=-20)
-    assert len(metropolis.recommend(location=at_sea, limit=100).places) == 100
+    assert len(metropolis.recommend(location=at_sea, limit=100, max_per_brand=0).places) == 100
     assert len(metropolis.search(location=at_sea, limit=100)) == 100
 
 

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from wherenext.common import geo
-from wherenext.common.arrays import Bools, Floats, Ints
+from wherenext.common.arrays import Bools, Floats, Ints, is_among
 from wherenext.ranking.base import FAR_KM, allowed_choices, best_rows, pad_rows, spare, union
 from wherenext.ranking.candidate_cache import CandidateCache
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.local_places import ENOUGH_NEARBY
+from wherenext.ranking.opening_table import CLOSED, UNKNOWN
 from wherenext.ranking.place_types import IS_UNWANTED
-from wherenext.ranking.recommend.request import Filters, RecommendInput
-from wherenext.ranking.spatial_index import SMALL_CATALOGUE, Area, SpatialIndex
+from wherenext.ranking.recommend.request import RecommendInput
+from wherenext.ranking.spatial_index import SMALL_CATALOGUE, SpatialIndex
 
 POOL_SIZE = 1536
 _ANCHORS, _NEIGHBOURS, _NEIGHBOURHOOD_KM = 6, 128, 2
@@ -35,12 +36,20 @@ class RecommendCandidates:
             rows: Ints = np.arange(len(catalogue))[None]
         else:
             rows = pad_rows(
-                [self._candidates_for(*pair) for pair in zip(requests, here, strict=True)]
+                [
+                    with_boosted(q, self._candidates_for(q, at))
+                    for q, at in zip(requests, here, strict=True)
+                ]
             )
         allowed = allowed_places(catalogue, requests, own_rows, rows)
         is_unwanted = IS_UNWANTED.take(catalogue.types.take(rows))
         is_unwanted &= catalogue.visitor_count.take(rows) == 0
-        is_open_ended = [not q.filters or q.filters.category_sets is None for q in requests]
+        is_open_ended = [not q.filters or q.filters.is_open_ended for q in requests]
+        if any(request.boosts for request in requests):
+            is_unwanted = np.repeat(is_unwanted, len(requests) // len(rows), axis=0)
+            for index, request in enumerate(requests):
+                if request.boosts:
+                    is_unwanted[index] &= ~is_among(rows[index % len(rows)], request.boosts.rows)
         spare(allowed[:, own:], is_unwanted, is_open_ended)
         if self.spatial_index.is_small and all(request.filters for request in requests):
             lines = [np.flatnonzero(line) for line in allowed[:, own:]]
@@ -51,22 +60,26 @@ class RecommendCandidates:
 
     def _candidates_for(self, request: RecommendInput, here: Floats) -> Ints:
         area, filters = self.spatial_index.around(here), request.filters
+        if filters and filters.only is not None:
+            return filters.only
         if filters and filters.is_narrow:
-            nearby, everywhere = passing_rows(self._catalogue, self.spatial_index, request, here)
-            return self._best_nearby(nearby if everywhere is None else everywhere, here)
+            return self._best_passing(request, here)
 
         def choose(centre: Floats) -> Ints:
             source = area if len(area.rows) >= ENOUGH_NEARBY else self.spatial_index.everywhere()
             return self._best_nearby(source.rows, centre).astype(np.int32)
 
         pool = self._pools.get(None, here, area, choose)
-        if filters and filters.passes(self._catalogue, pool).sum() < ENOUGH_NEARBY:
-            rows = _passing(self._catalogue, self.spatial_index.everywhere(), filters)
-            return self._best_nearby(rows, here)
+        if not has_enough(self._catalogue, request, pool):
+            return self._best_passing(request, here)
         if len(pool) < POOL_SIZE:
             return pool
         neighbours = map(self._neighbours_of, request.history.rows[:_ANCHORS].tolist())
         return union([pool, *neighbours])
+
+    def _best_passing(self, request: RecommendInput, here: Floats) -> Ints:
+        nearby, everywhere = passing_rows(self._catalogue, self.spatial_index, request, here)
+        return self._best_nearby(nearby if everywhere is None else everywhere, here)
 
     def _neighbours_of(self, place: int) -> Ints:
         """The model favours places near the user's latest ones, so those must be candidates."""
@@ -108,13 +121,35 @@ def passing_rows(
     catalogue: Catalogue, spatial_index: SpatialIndex, request: RecommendInput, here: Floats
 ) -> tuple[Ints, Ints | None]:
     """The places in the area that pass its filters. If they are too few, also all that pass."""
-    filters = request.filters or Filters()
-    nearby = _passing(catalogue, spatial_index.around(here), filters)
-    reaches_further = not 0 < filters.radius_meters <= FAR_KM * 1000
-    if reaches_further and len(nearby) < request.limit + len(request.history.rows):
-        return nearby, _passing(catalogue, spatial_index.everywhere(), filters)
+    nearby = _listable(catalogue, request, spatial_index.around(here).rows)
+    reaches_further = not (request.filters and 0 < request.filters.radius_meters <= FAR_KM * 1000)
+    if reaches_further and len(nearby) < _needed(request):
+        return nearby, _listable(catalogue, request, spatial_index.everywhere().rows)
     return nearby, None
 
 
-def _passing(catalogue: Catalogue, area: Area, filters: Filters) -> Ints:
-    return area.rows[filters.passing(catalogue, area.rows)]
+def has_enough(catalogue: Catalogue, request: RecommendInput, pool: Ints) -> bool:
+    rows = _listable(catalogue, request, pool)
+    return len(rows) == len(pool) or len(rows) >= 2 * _needed(request)
+
+
+def with_boosted(request: RecommendInput, rows: Ints) -> Ints:
+    return union([rows, request.boosts.rows]) if request.boosts else rows
+
+
+def _needed(request: RecommendInput) -> int:
+    return (request.cut_to or request.limit) + 1 + len(request.history.rows)
+
+
+def _listable(catalogue: Catalogue, request: RecommendInput, rows: Ints) -> Ints:
+    """Those that pass its filters, were on no earlier page, and are not closed then every week."""
+    rules, page = request.rules, request.page
+    if request.filters:
+        rows = rows[request.filters.passing(catalogue, rows)]
+    if page and len(page.listed):
+        rows = rows[~page.has_listed(catalogue, rows)]
+    if len(rows) and (rules.only_open or (rules.minds_hours and len(catalogue.opening))):
+        minutes = catalogue.local_minutes(rows[None], np.array([request.time]))[0]
+        states = catalogue.opening.weekly_states(catalogue.schedules.take(rows), minutes)
+        rows = rows[(states != CLOSED) & ((states != UNKNOWN) | (not rules.only_open))]
+    return rows

@@ -1,6 +1,8 @@
 """Ranks places without a model: for users with no history, and for a system that has none yet."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -11,9 +13,14 @@ from wherenext.ranking import counting
 from wherenext.ranking.base import REFUSED, Ranking, pad_rows, travel_penalty, union
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.counting import pick
-from wherenext.ranking.local_places import ENOUGH_NEARBY, POOL_SIZE, LocalPlaces, nearness
+from wherenext.ranking.local_places import POOL_SIZE, LocalPlaces, nearness
 from wherenext.ranking.opening_table import CLOSED
-from wherenext.ranking.recommend.candidates import allowed_places, passing_rows
+from wherenext.ranking.recommend.candidates import (
+    allowed_places,
+    has_enough,
+    passing_rows,
+    with_boosted,
+)
 from wherenext.ranking.recommend.inputs import RecommendContext, build_recommend_context
 from wherenext.ranking.recommend.request import RecommendInput
 from wherenext.ranking.spatial_index import SpatialIndex
@@ -21,7 +28,8 @@ from wherenext.ranking.spatial_index import SpatialIndex
 _DISCOVERY = 1.0  # the weight of all candidates together, where a recent visit has about 1
 _TASTES_FETCHED = 3
 # Factors, for each such place that is higher in the list.
-_SAME_CHAIN, _SAME_CATEGORY, _SAME_TYPE = 0.1, 0.85, 0.85
+_SAME_CATEGORY, _SAME_TYPE = 0.85, 0.85
+_MOST_ALIKE = counting.MOST_REPEATS * math.log(_SAME_CATEGORY * _SAME_TYPE)
 
 
 class RecommendFallback:
@@ -34,12 +42,11 @@ class RecommendFallback:
 
     def rank(self, requests: Sequence[RecommendInput]) -> Ranking:
         catalogue = self._catalogue
+        requests = list(map(self._located, requests))
         context = build_recommend_context(requests, catalogue)
-        tastes = [
-            counting.tastes(catalogue, catalogue.category_sets[request.history.rows])
-            for request in requests
-        ]
-        candidates = pad_rows(list(map(self._candidates, requests, context.here, tastes)))
+        tastes = list(map(self._tastes, requests))
+        pools = map(self._candidates, requests, context.here, tastes)
+        candidates = pad_rows(list(map(with_boosted, requests, pools)))
         allowed = allowed_places(catalogue, requests, context.own_row, candidates)
         rows, own = np.hstack([context.own_row, candidates]), context.own_row.shape[1]
         minutes = catalogue.local_minutes(rows, np.array([request.time for request in requests]))
@@ -52,7 +59,7 @@ class RecommendFallback:
         scores += hourly
         counting.share_out(scores[:, own:], _DISCOVERY)
 
-        # The best get their exact hours, and then make room for other chains and categories.
+        # The best get their exact hours, and then make room for other categories.
         columns = counting.shortlist(scores)
         best, minutes, is_own = pick(rows, columns), pick(minutes, columns), columns < own
         states = catalogue.opening.states(catalogue.schedules[best], minutes)
@@ -60,20 +67,33 @@ class RecommendFallback:
         final += self._hourly_scores(best, is_own, states, minutes)
         is_varied = ~is_own & (states != CLOSED)
         for groups, factor in (
-            (catalogue.chains[best], _SAME_CHAIN),
             (catalogue.category_sets[best], _SAME_CATEGORY),
             (catalogue.types[best], _SAME_TYPE),
         ):
             final += counting.variety(groups, is_varied & (groups > 0), factor)
+        scores[:, own:] += _MOST_ALIKE  # or those beyond the best would overtake them
         limit = max(request.limit for request in requests)
         return counting.ranking(context, rows, scores, columns, final, limit)
 
+    def _located(self, request: RecommendInput) -> RecommendInput:
+        """Someone who could be anywhere gets places near what they last looked at."""
+        if request.here or len(request.history.rows) or not len(request.interactions.rows):
+            return request
+        looked_at = self._catalogue.places[request.interactions.rows[0]]
+        return replace(request, here=self._catalogue.position(looked_at.location))
+
+    def _tastes(self, request: RecommendInput) -> dict[int, float]:
+        rows = request.history.rows if len(request.history.rows) else request.interactions.rows
+        return counting.tastes(self._catalogue, self._catalogue.category_sets[rows])
+
     def _candidates(self, request: RecommendInput, here: Floats, tastes: dict[int, float]) -> Ints:
         catalogue, local, filters = self._catalogue, self._local, request.filters
+        if filters and filters.only is not None:
+            return filters.only
         if not filters or not filters.is_narrow:
             favoured = (local.around(here, each) for each in islice(tastes, _TASTES_FETCHED))
             rows = union([local.around(here), *favoured])
-            if not filters or filters.passes(catalogue, rows).sum() >= ENOUGH_NEARBY:
+            if has_enough(catalogue, request, rows):
                 return rows
         nearby, everywhere = passing_rows(catalogue, self._spatial_index, request, here)
         rows = nearby if everywhere is None else local.further(nearby, everywhere, here)

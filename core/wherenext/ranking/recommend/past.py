@@ -6,7 +6,7 @@ import numpy as np
 
 from wherenext.common.arrays import Ints
 from wherenext.domain import unverified
-from wherenext.domain.interactions import DISMISS, INTERACTION_KINDS, kind_and_place
+from wherenext.domain.interactions import DISMISS, INTERACTION_KINDS, kind_and_place, subject_of
 from wherenext.domain.visibility import opens
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.history import History
@@ -61,12 +61,18 @@ def place_interactions(
     return Interactions(rows[kept], numbers[kept], times[kept])
 
 
-def older_visits(window: StoredWindow, catalogue: Catalogue) -> list[int]:
+def older_visits(window: StoredWindow, catalogue: Catalogue, until: int | None = None) -> list[int]:
     """The places that the user has visited beyond those of their history. 0 for an unknown one."""
-    return [catalogue.row_of(unverified.unmarked(subject)) for subject in window.older_subjects]
+    subjects = window.older_subjects[:]
+    if until is not None:
+        subjects = subjects[np.count_nonzero(np.frombuffer(window.older_times, "<i8") > until) :]
+    return [catalogue.row_of(unverified.unmarked(subject)) for subject in subjects]
 
 
 def marked_rows(window: StoredWindow, catalogue: Catalogue, kind: str) -> list[int]:
     """The places that the user has saved, or dismissed, whether or not they may see them."""
-    subjects = map(kind_and_place, (*window.subjects, *window.older_subjects))
-    return [catalogue.row_of(place_id) for each, place_id in subjects if each == kind]
+    starts = subject_of(kind, ""), unverified.MARK + subject_of(kind, "")
+    subjects = window.subjects[:] + window.older_subjects[:]
+    return [
+        catalogue.row_of(each.partition(":")[2]) for each in subjects if each.startswith(starts)
+    ]

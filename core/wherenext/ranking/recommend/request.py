@@ -1,46 +1,33 @@
 """What is asked of a Recommend model, in the catalogue's rows."""
 
 from dataclasses import dataclass
-
-import numpy as np
+from typing import NamedTuple
 
 from wherenext.common import geo
-from wherenext.common.arrays import Bools, Ints
-from wherenext.ranking.catalogue import Catalogue, Position
+from wherenext.common.arrays import Floats, Ints
+from wherenext.ranking.catalogue import Position
 from wherenext.ranking.history import History
+from wherenext.ranking.recommend.filters import Filters as Filters
+from wherenext.ranking.recommend.paging import Page
 from wherenext.ranking.recommend.past import NO_INTERACTIONS, Interactions
 
 
-@dataclass(frozen=True, slots=True)
-class Filters:
-    category_sets: Bools | None = None  # for each of the catalogue's, whether it is wanted
-    excluded: Ints | None = None  # rows, ascending; at least one
-    centre: geo.Point = (0, 0, 0)
-    radius_meters: float = 0
+class Rules(NamedTuple):
+    """What makes a ranking fit to show. With none set, it is left as the papers would score it."""
 
-    @property
-    def is_narrow(self) -> bool:
-        """Whether few of a pool's places may pass."""
-        return bool(self.radius_meters) or self.category_sets is not None
+    current_place: int = 0  # the row to leave out
+    minds_hours: bool = False  # leaves out what is closed, and puts back what probably is
+    only_open: bool = False
+    max_per_brand: int = 0
+    keeps_all: bool = False  # the current place and closed ones come last, and are not left out
 
-    def passes(self, catalogue: Catalogue, rows: Ints) -> Bools:
-        passing = np.zeros(len(rows), bool)
-        passing[self.passing(catalogue, rows)] = True
-        return passing
 
-    def passing(self, catalogue: Catalogue, rows: Ints) -> Ints:
-        """Indices of `rows`. The cheapest test is first, and each later one sees what is left."""
-        if self.category_sets is None:
-            left = np.arange(len(rows))
-        else:
-            left = self.category_sets.take(catalogue.category_sets.take(rows)).nonzero()[0]
-        if self.radius_meters:
-            km = geo.chord_km(catalogue.points.take(rows[left], axis=0), np.array(self.centre))
-            left = left[km <= geo.chord_of_surface(self.radius_meters)]
-        if self.excluded is not None:
-            found = self.excluded[:-1].searchsorted(rows[left])
-            left = left[self.excluded[found] != rows[left]]
-        return left
+NO_RULES = Rules()
+
+
+class Boosts(NamedTuple):
+    rows: Ints  # ascending
+    log_factors: Floats
 
 
 @dataclass(slots=True)
@@ -49,8 +36,17 @@ class RecommendInput:
     history: History  # of check-ins
     time: int
     timed: bool = False  # "where at `time`", not "where next, from `time` on"
-    here: Position | None = None  # None: at the last check-in
+    here: Position | None = None  # what to rank around. None: the last check-in
     weather: int | None = None  # None: as observed
     filters: Filters | None = None
     limit: int = 10
     interactions: Interactions = NO_INTERACTIONS
+
+    # The rest is for `ListMaker` and for responses. No model reads it.
+    now: int = 0  # when it is asked, which is `time` unless it is `timed`
+    position: geo.Point | None = None  # what distances are from: where the user is, if known
+    rules: Rules = NO_RULES
+    boosts: Boosts | None = None
+    page: Page | None = None
+    cut_to: int = 0  # the list's length, while `limit` asks a ranker for every score
+    next_page_token: str = ""  # set by `ListMaker`
