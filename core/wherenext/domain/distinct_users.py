@@ -5,6 +5,7 @@ the same users, so those of two places can be joined to see who went to both.
 """
 
 import struct
+from array import array
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -49,15 +50,15 @@ def update(
 ) -> None:
     """`added` has the seconds of each member's events, if they are to be kept. The `removed` go
     first, so a member who is in both starts afresh."""
-    members, width = np.frombuffer(sketch.hashes, "<u4").tolist(), _TIMES.size
+    members, width = array("I", sketch.hashes), _TIMES.size
     times = bytearray(sketch.times or width * len(members))
     for member in removed:
-        if members[(at := bisect_left(members, member)) : at + 1] == [member]:
+        if member in members[(at := bisect_left(members, member)) : at + 1]:
             del members[at], times[at * width : (at + 1) * width]
     ceiling = sketch.ceiling or 2**32
     for member, seconds in added.items():
         if member < ceiling:
-            if members[(at := bisect_left(members, member)) : at + 1] != [member]:
+            if member not in members[(at := bisect_left(members, member)) : at + 1]:
                 members.insert(at, member)
                 times[at * width : at * width] = bytes(width)
             kept = kept_times([*_TIMES.unpack_from(times, at * width), *seconds])
@@ -65,8 +66,8 @@ def update(
             if len(members) > CAPACITY:
                 sketch.ceiling = ceiling = members.pop()
                 del times[-width:]
-    sketch.hashes = struct.pack(f"<{len(members)}I", *members)
-    sketch.times = bytes(times) if times.strip(b"\0") else b""
+    sketch.hashes = members.tobytes()
+    sketch.times = bytes(times) if any(times) else b""
 
 
 def size(sketch: StoredCrowd) -> int:

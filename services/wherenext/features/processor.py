@@ -89,7 +89,7 @@ class EventProcessor:
             # as counted, so a crash between the two must not leave it uncounted.
             await self.update(merged.counts.updates())
             # d. What merged users leave to others, while their own windows still have it.
-            if hops:
+            if merged.bequests and hops:
                 await self._write_windows(kind, merged.bequests, (), hops - 1)
             # e. The windows. Where another worker wrote first, merge again with its window:
             # overwriting it would lose that worker's events.

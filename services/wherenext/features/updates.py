@@ -92,7 +92,7 @@ class MergedWindows:
     writes: list[Write] = field(default_factory=list)
     damaged: list[bytes] = field(default_factory=list)  # keys, as below
     to_enrol: list[bytes] = field(default_factory=list)  # the roster may not have them yet
-    bequests: DecodedBatch = field(default_factory=DecodedBatch)  # from merged users to others
+    bequests: DecodedBatch | None = None  # from merged users to others
 
 
 def merge_windows(
@@ -137,5 +137,6 @@ def _merged(
     result.counts.note_merge(user, before, news, after, batch.recounted.get(user, ()))
     if after.cutoff.merges:
         deletions = [*before.deletions.items(), *batch.event_deletions[kind].get(user, ())]
+        result.bequests = result.bequests or DecodedBatch()
         result.bequests.add_bequests(kind, after.cutoff, [before, news], deletions)
     return value if value and after == before else after.encode()

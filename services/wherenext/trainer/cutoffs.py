@@ -67,8 +67,9 @@ class ErasureCutoffs:
         """By their dates: served lists, or events that have been reassigned."""
         found = _index(table["user_hash"], self._users)
         limits = np.maximum(self._deletions[found], self.expired_through)
-        covered: Bools = _known_since(table) <= limits
-        return covered | (table["time"].to_numpy() <= self._dates[found])
+        is_dated_before = table["time"].to_numpy() <= self._dates[found]
+        covered: Bools = is_dated_before | (_known_since(table) <= limits)
+        return covered
 
     def deleted(self, events: pa.Table) -> Bools:
         """By DeleteEvents. They must have been reassigned."""
