@@ -70,6 +70,7 @@ class Api:
         """Without its random id, so that answers can be compared."""
         response = await self.call("Recommend", user_id=user_id, **fields)
         response.ClearField("list_id")
+        response.ClearField("next_page_token")  # it holds the id
         return response
 
     async def suggest(self, user_id, prefix="", **fields):

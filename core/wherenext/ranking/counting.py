@@ -11,17 +11,15 @@ from wherenext.ranking.base import EVERYTHING, REFUSED, Ranking, unordered
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.opening_table import CLOSED, OPEN, VARIES
 from wherenext.ranking.place_types import USUAL_HOURS
+from wherenext.ranking.votes import VoteRule, event_votes
 
 SHORTLIST = 160  # the longest list, and room for those that variety and exact hours put back
 IF_CLOSED = 1e-3
 _FAINT = 1e-3  # candidates that together weigh less are far away or unwanted, and get less
 MOST_REPEATS = 6
-_SATURDAY = 5 * 24  # as an hour of the week
 
 # These were chosen on NYC's and Charlotte's validation labels.
-_DECAY = 0.98  # for each later event
-_FOLLOWED = 4  # the extra weight of an event that came after the same thing as now
-_HOUR_SHARPNESS, _OTHER_HOURS, _OTHER_DAYS = 4, 0.1, 0.6
+_RULE = VoteRule(decay=0.98, followed=4, hour_sharpness=4, other_hours=0.1, other_days=0.6)
 _REMEMBERED = 0.05  # the weight of an item that is older than the window
 _OWN_REACH_KM = 30  # where an own item weighs half
 _TASTES, _TASTE_FROM, _COMMON, _TASTE_DOUBT = 6, 24, 0.02, 2
@@ -33,13 +31,7 @@ _PLAUSIBLE[OPEN], _PLAUSIBLE[CLOSED] = 0.4 + USUAL_HOURS, IF_CLOSED * USUAL_HOUR
 
 def own_weights(context: Any, km: Floats) -> Floats:
     """(B, S). Each event votes for its item: by its age, its hour and day, and what it followed."""
-    slots, hour = context.visit_slot, context.hour[:, None]
-    likeness = np.cos((context.visit_hour - hour) * (2 * np.pi / 24)) - 1
-    sharpness = _HOUR_SHARPNESS * context.timed[:, None]  # "where next" may be at any hour
-    votes = context.visit_real * _DECAY ** np.arange(slots.shape[1])
-    votes *= _OTHER_HOURS + np.exp(sharpness * likeness)
-    votes *= np.where((context.visit_hour >= _SATURDAY) == (hour >= _SATURDAY), 1, _OTHER_DAYS)
-    votes[:, :-1] *= 1 + _FOLLOWED * ((slots[:, 1:] == 0) & context.visit_real[:, 1:])
+    slots, votes = context.visit_slot, event_votes(context, _RULE)
     count, own = context.own_row.shape
     sums = np.bincount(
         (slots + own * np.arange(count)[:, None]).ravel(), votes.ravel(), count * own

@@ -135,7 +135,8 @@ class Pipeline(Generic[Request, Input, Response]):
             ranking = variant.ranker.rank([call.input for call in calls])
             for call, response in zip(calls, adapter.respond(calls, ranking), strict=True):
                 response.source = api.SOURCE_MODEL if variant.bundle else api.SOURCE_FALLBACK
-                response.model_version, response.list_id = variant.version, new_list_id()
+                response.model_version = variant.version
+                response.list_id = response.list_id or new_list_id()
                 by_position[call.position] = response
         responses = [by_position[position] for position in range(len(requests))]
 

@@ -54,6 +54,7 @@ class RecommendAdapter(TaskAdapter[api.RecommendRequest, RecommendInput, api.Rec
         responses = self._writer.write([call.input for call in calls], ranking)
         for call, response in zip(calls, responses, strict=True):
             response.next_page_token = call.input.next_page_token
+            response.list_id = call.input.page.list_id if call.input.page else ""
         return responses
 
     def item_ids(self, response: api.RecommendResponse) -> Iterable[str]:

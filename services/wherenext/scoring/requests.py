@@ -21,6 +21,7 @@ from wherenext.ranking.history import History
 from wherenext.ranking.recommend.paging import LONGEST_TOKEN, Page
 from wherenext.ranking.suggest.own_phrases import QueryReader
 from wherenext.ranking.suggest.request import SuggestInput
+from wherenext.scoring.impression_log import new_list_id
 from wherenext.v1.recommender_pb2 import RecommendRequest, RelatedRequest, SuggestRequest
 from wherenext.v1.resources_pb2 import Viewport
 from wherenext.v1.state_pb2 import StoredWindow
@@ -119,7 +120,8 @@ def page_of(request: ListRequest) -> Page:
     if request.limit or request.page_token:
         question = type(request).FromString(request.SerializeToString())
         question.limit, question.page_token = 0, ""
-    return Page.of_token(question.SerializeToString(deterministic=True), request.page_token)
+    asked, token = question.SerializeToString(deterministic=True), request.page_token
+    return Page.of_token(asked, token) if token else Page(asked, new_list_id())
 
 
 def suggest_input(

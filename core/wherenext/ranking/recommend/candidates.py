@@ -121,15 +121,15 @@ def passing_rows(
     catalogue: Catalogue, spatial_index: SpatialIndex, request: RecommendInput, here: Floats
 ) -> tuple[Ints, Ints | None]:
     """The places in the area that pass its filters. If they are too few, also all that pass."""
-    nearby = _listable(catalogue, request, spatial_index.around(here).rows)
+    nearby = listable(catalogue, request, spatial_index.around(here).rows)
     reaches_further = not (request.filters and 0 < request.filters.radius_meters <= FAR_KM * 1000)
     if reaches_further and len(nearby) < _needed(request):
-        return nearby, _listable(catalogue, request, spatial_index.everywhere().rows)
+        return nearby, listable(catalogue, request, spatial_index.everywhere().rows)
     return nearby, None
 
 
 def has_enough(catalogue: Catalogue, request: RecommendInput, pool: Ints) -> bool:
-    rows = _listable(catalogue, request, pool)
+    rows = listable(catalogue, request, pool)
     return len(rows) == len(pool) or len(rows) >= 2 * _needed(request)
 
 
@@ -141,7 +141,7 @@ def _needed(request: RecommendInput) -> int:
     return (request.cut_to or request.limit) + 1 + len(request.history.rows)
 
 
-def _listable(catalogue: Catalogue, request: RecommendInput, rows: Ints) -> Ints:
+def listable(catalogue: Catalogue, request: RecommendInput, rows: Ints) -> Ints:
     """Those that pass its filters, were on no earlier page, and are not closed then every week."""
     rules, page = request.rules, request.page
     if request.filters:
