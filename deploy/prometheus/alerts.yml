@@ -122,6 +122,13 @@ groups:
         annotations:
           summary: The live model is a month old.
           remedy: "`wherenext models history` says why candidates were held back."
+      - alert: WherenextTrialWorse
+        expr: min by (task, version) (wherenext_trial_lift{value="high"}) < 0
+        for: 6h
+        labels: {severity: ticket}
+        annotations:
+          summary: The version on trial gets fewer hits than the live one, beyond noise.
+          remedy: "`wherenext models` has the figures, and `wherenext models try VERSION --share 0` ends the trial."
       - alert: WherenextWeatherOld
         expr: |
           min(wherenext_weather_age_seconds) > 6 * 3600

@@ -269,3 +269,19 @@ tests:
       - expr: count(ALERTS{alertname="WherenextWeatherOld", alertstate="firing"})
         eval_time: 30m
         exp_samples: []
+  - interval: 1m
+    input_series:
+      - {series: 'wherenext_trial_lift{task="recommend",version="v",of="served",value="lift"}', values: -0.05x400}
+      - {series: 'wherenext_trial_lift{task="recommend",version="v",of="served",value="high"}', values: -0.01x400}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="WherenextTrialWorse", alertstate="firing"})
+        eval_time: 400m
+        exp_samples: [{labels: '{}', value: 1}]
+  - interval: 1m
+    input_series:
+      - {series: 'wherenext_trial_lift{task="recommend",version="v",of="served",value="lift"}', values: -0.05x400}
+      - {series: 'wherenext_trial_lift{task="recommend",version="v",of="served",value="high"}', values: 0.01x400}
+    promql_expr_test:
+      - expr: count(ALERTS{alertname="WherenextTrialWorse", alertstate="firing"})
+        eval_time: 400m
+        exp_samples: []

@@ -12,6 +12,7 @@ from contextlib import aclosing, closing
 
 import pytest
 from google.protobuf.json_format import MessageToDict, ParseDict
+from typer.testing import CliRunner
 
 from tests.embedded.features.test_repair import in_the_store, lose, require_all_as_it_was
 from tests.embedded.gateway.test_places import DETAILS
@@ -20,6 +21,7 @@ from tests.support.api import running_embedded
 from tests.support.builders import MADRID, at, check_in, ids, interaction, place, query
 from tests.support.programs import ROOT
 from wherenext.cli.export import everything_about
+from wherenext.cli.main import app
 from wherenext.domain import visibility
 from wherenext.domain.codec import STATE_FORMATS, parse_stored
 from wherenext.domain.distinct_users import sample_of_union
@@ -27,6 +29,7 @@ from wherenext.domain.places import parse_place, place_key
 from wherenext.domain.window import user_hash
 from wherenext.registry.bundle import BUNDLE_FORMAT
 from wherenext.registry.deployment import DECISION_FORMAT
+from wherenext.registry.job_reports import JobMetrics
 from wherenext.registry.model_store import (
     HIT_RATES,
     JOB_REPORTS,
@@ -137,6 +140,10 @@ async def test_saved_dead_letters_served_lists_and_reports_open(upkeep):
     assert reports[HIT_RATES]["rates"] == [
         {"task": "recommend", "version": "", "followed": 1, "hits": 1}
     ]
+    shown = CliRunner().invoke(app, ["models", f"--home={upkeep}"], catch_exceptions=False).stdout
+    assert "1.000 of 1" in shown and "tried no caran" in shown
+    gauges = {each.name: each.samples for each in JobMetrics(ModelStore(settings.models)).collect()}
+    assert gauges["wherenext_lists_hit"][0].value == 1 and not gauges["wherenext_lists_served"]
     assert reports[LAST_RUN]["erased_events"] == 1
     assert [reports[name]["failed"] for name in JOB_REPORTS.values()] == [False, False]
 

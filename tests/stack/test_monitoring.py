@@ -16,6 +16,8 @@ from tests.support.api import eventually
 from tests.support.programs import ROOT, fetched, installed, run, serving
 from wherenext.client import Client
 from wherenext.process.supervisor import WHERENEXT, Processes, free_ports
+from wherenext.registry.deployment import CONTROL, Decision
+from wherenext.registry.model_store import ModelStore
 
 FOLDER = ROOT / "deploy" / "prometheus"
 [RULES] = (
@@ -59,6 +61,8 @@ def test_every_expression_runs_and_finds_the_series_that_it_reads(
         return sum(float(each["value"][1]) for each in query(series))
 
     shutil.copytree(trained_models, tmp_path / "models")
+    trial = Decision(action="tried", version=CONTROL, share=0.5)
+    ModelStore(tmp_path / "models").record("recommend", trial)
     settings = {"SERVED_SAMPLE": "1", "ARCHIVE_EVERY_HOURS": "0.0005", "GATE_LABELS": "999999"}
     settings |= {
         "WEATHER_PROVIDER": "file",
@@ -79,8 +83,8 @@ def test_every_expression_runs_and_finds_the_series_that_it_reads(
         url, deadline = re.search(r"Prometheus +(\S+)", greeting)[1], time.monotonic() + 90
         asked = 'wherenext_requests_total{method="Recommend",code="OK",service="%s"}'
         with Client(address) as client:
-            for _ in range(64):
-                answer = client.recommend("user-1")
+            for number in range(64, 0, -1):
+                answer = client.recommend(f"user-{number}")
             client.check_in("user-1", answer.places[0].place_id)
         while (missing := [s for s in selectors if not query(s)]) or not (
             total(asked % "gateway") == 64 and total(asked % "scoring") == 65  # and the greeting's

@@ -16,6 +16,13 @@ from wherenext.errors import WherenextError
 from wherenext.registry.bundle import DEFAULT_MODELS
 from wherenext.registry.model_store import HIT_RATES, JOB_REPORTS, ModelStore
 
+# Each gauge's name, its key in the report, and its meaning.
+_LIST_COUNTS = (
+    ("served", "served", "Sampled lists of the last week."),
+    ("followed", "followed", "Sampled lists of the last week that an event followed."),
+    ("hit", "hits", "Followed lists that held the event."),
+)
+
 
 @contextmanager
 def reported(models: ModelStore, job: str) -> Iterator[dict[str, Any]]:
@@ -77,12 +84,28 @@ class JobMetrics(Collector):
         yield counts
 
     def _hit_rates(self) -> Iterator[Metric]:
-        rates = self._models.report(HIT_RATES).get("rates", [])
-        for name, key, meaning in (
-            ("followed", "followed", "Sampled lists of the last week that an event followed."),
-            ("hit", "hits", "Those of them that held the event."),
+        report = self._models.report(HIT_RATES)
+        for prefix, part, labels in (
+            ("lists", "rates", ["task", "version"]),
+            ("surface_lists", "surfaces", ["task", "version", "surface"]),
         ):
-            gauge = Gauge(f"wherenext_lists_{name}", meaning, labels=["task", "version"])
-            for rate in rates:
-                gauge.add_metric([rate["task"], rate["version"]], rate[key])
-            yield gauge
+            for name, key, meaning in _LIST_COUNTS:
+                gauge = Gauge(f"wherenext_{prefix}_{name}", meaning, labels=labels)
+                for rate in report.get(part, []):
+                    if key in rate:  # an earlier release did not count those served
+                        gauge.add_metric([rate[label] for label in labels], rate[key])
+                yield gauge
+        yield _lifts(report.get("trials", []))
+
+
+def _lifts(trials: list[dict[str, Any]]) -> Metric:
+    gauge = Gauge(
+        "wherenext_trial_lift",
+        "A running trial's hit rate minus the live model's, and the ends of its 95% interval.",
+        labels=["task", "version", "of", "value"],
+    )
+    for trial in trials:
+        for each in trial["lifts"] if not trial["end_micros"] else ():
+            for value in ("lift", "low", "high") if each["surface"] is None else ():
+                gauge.add_metric([trial["task"], trial["version"], each["of"], value], each[value])
+    return gauge

@@ -1,18 +1,18 @@
 """Commands that show and steer the model store."""
 
-from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from wherenext.cli.model_tables import print_bundles
 from wherenext.cli.options import Home, Json, print_json, settings_with
 from wherenext.common import clock
 from wherenext.common.console import print_table
 from wherenext.domain.kinds import TaskName
-from wherenext.errors import InvalidInput, UnreadableFormat
+from wherenext.errors import InvalidInput
 from wherenext.registry.bundle import DEFAULT_MODELS
 from wherenext.registry.deployment import CONTROL, Decision
-from wherenext.registry.model_store import HIT_RATES, ModelStore
+from wherenext.registry.model_store import ModelStore
 
 app = typer.Typer(invoke_without_command=True)
 TaskOption = Annotated[TaskName, typer.Option()]
@@ -28,7 +28,7 @@ def models(context: typer.Context, home: Home = None, as_json: Json = False) -> 
 
 @app.command("list")
 def list_bundles(context: typer.Context, home: Home = None, as_json: Json = False) -> None:
-    """List the bundles, with their live hit rates."""
+    """List the bundles, with their checks, live hit rates and any trial's lift."""
     print_bundles(_store(context, home), as_json)
 
 
@@ -106,52 +106,6 @@ def try_out(
         Decision(action="tried", version=version if share else "", share=share),
         as_json,
     )
-
-
-def print_bundles(store: ModelStore, as_json: bool, only: Sequence[str] = ()) -> None:
-    listed = [entry for task in DEFAULT_MODELS for entry in _entries(store, task)]
-    listed = [entry for entry in listed if entry["version"] in only or not only]
-    if as_json:
-        print_json(listed)
-        return
-    print_table(
-        ("Task", "Version", "State", "Data", "Held-out MRR@10", "Live hit rate"),
-        (
-            (
-                *(entry["task"], entry["version"], entry["state"], entry.get("data", "")),
-                f"{entry['metrics']['mrr@10']:.3f}" if entry.get("metrics") else "",
-                f"{entry['hits'] / entry['followed']:.3f} of {entry['followed']:,}"
-                if entry["followed"]
-                else "",
-            )
-            for entry in listed
-        ),
-    )
-
-
-def _entries(store: ModelStore, task: TaskName) -> list[dict[str, Any]]:
-    state, counted = store.deployment(task), store.report(HIT_RATES).get("rates", [])
-    rates = {rate["version"]: rate for rate in counted if rate["task"] == task}
-    states = {
-        state.trial: f"trial, {state.share:.0%}",
-        state.live: "live, held" if state.is_held else "live",
-    }
-    entries = []
-    for version in store.versions(task) + [CONTROL] * (CONTROL in (state.trial, *rates)):
-        entry = {
-            "task": task,
-            "version": version,
-            "live": version == state.live,
-            "followed": 0,
-            "hits": 0,
-        }
-        entry |= {"state": states.get(version, ""), **rates.get(version, {})}
-        try:
-            entry |= store.manifest(task, version).model_dump() if version != CONTROL else {}
-        except UnreadableFormat:
-            entry["state"] = "unreadable"
-        entries.append(entry)
-    return entries
 
 
 def _store(context: typer.Context, home: Home) -> ModelStore:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from wherenext.cli.models import print_bundles
+from wherenext.cli.model_tables import print_trained
 from wherenext.cli.options import Data, Home, Json, Public, Timezone, settings_with
 from wherenext.datasets.dataset import without_removed
 from wherenext.datasets.folder import read_folder
@@ -49,4 +49,4 @@ def train(
     settings.make_home()
     store = ModelStore(settings.models)
     published = train_and_publish(dataset, store, models or [], seed)
-    print_bundles(store, as_json, only=[manifest.version for manifest in published])
+    print_trained(store, as_json, [manifest.version for manifest in published])

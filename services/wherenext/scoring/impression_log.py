@@ -11,7 +11,7 @@ from wherenext.common import clock
 from wherenext.domain.kinds import QUERIES, SERVED, EventKind
 from wherenext.domain.validation import CLOCK_TOLERANCE
 from wherenext.errors import Unavailable
-from wherenext.scoring.routing import stable_share
+from wherenext.registry.deployment import stable_share
 from wherenext.storage.log import Log
 from wherenext.storage.records import pack
 from wherenext.v1.recommender_pb2 import RecommendRequest, SuggestRequest
@@ -26,7 +26,7 @@ def new_list_id() -> str:
 
 
 class ImpressionLog:
-    """It samples users and not lists, so that the last list before an event is known."""
+    """It samples users and not lists, so that all the lists before an event are known."""
 
     def __init__(self, log: Log, share: float) -> None:
         self._log, self._share = log, share

@@ -76,6 +76,7 @@ async def test_a_trial_takes_a_stable_share_and_each_version_gets_its_hit_rate(
     assert counted("suggest", store.deployment("suggest").live) == [1, 1]
     shown = subprocess.check_output([*WHERENEXT, "models", "--home", tmp_path], text=True)
     assert f"1.000 of {sizes[live]}" in shown and "trial, 30%" in shown
+    assert f"0.000 ({sizes[CONTROL]})" in shown and "-1.000 (" in shown and "worse" in shown
 
 
 async def test_on_day_one_counting_answers_until_the_scheduled_trainer_has_a_winner(empty, city):

@@ -10,7 +10,7 @@ from wherenext.common import clock
 from wherenext.errors import InvalidInput, UnreadableFormat
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.registry.bundle import BUNDLE_FORMAT, Bundle, Manifest
-from wherenext.registry.deployment import Decision
+from wherenext.registry.deployment import Decision, Trial, latest_trial
 from wherenext.registry.model_store import KEPT_BUNDLES, ModelStore
 
 
@@ -108,3 +108,37 @@ def test_an_older_bundle_is_migrated_with_its_files(tmp_path, monkeypatch):
             "migrated",
         )
         store.add(bundle)
+
+
+def test_a_trial_lasts_through_new_live_models_and_starts_again_with_a_new_share():
+    def trial_after(*steps):
+        return latest_trial(
+            Decision(action=action, version=version, share=share, time_micros=time)
+            for time, (action, version, share) in enumerate(steps, 1)
+        )
+
+    steps = [("tried", "b", 0.1), ("trained", "a", 0), ("tried", "b", 0.1)]
+    assert trial_after() is None and trial_after(*steps) == Trial("b", 0.1, False, 1)
+    assert trial_after(*steps, ("tried", "b", 0.5)) == Trial("b", 0.5, True, 4)
+    for end in (("tried", "", 0), ("promoted", "b", 0)):
+        assert trial_after(*steps, end, ("trained", "c", 0)) == Trial("b", 0.1, False, 1, 4)
+
+
+def test_the_list_compares_only_figures_of_the_same_labels_and_says_why_one_lost(tmp_path):
+    def figures(own, **rivals):
+        leads = {name: own - score for name, score in rivals.items()}
+        intervals = {n: {"mean": x, "low": x - 0.01, "high": x + 0.01} for n, x in leads.items()}
+        return {"labels": 1200, "mrr@10": {"candidate": own, **rivals}, "lead": intervals}
+
+    store = ModelStore(tmp_path / "models")
+    first = add(store, "won", figures=figures(0.321, fallback=0.3))
+    lost = figures(0.45, fallback=0.4, live=0.5)
+    second = add(store, "held back", figures=lost, reason="it may be worse than live")
+    shown = CliRunner().invoke(app, ["models", f"--home={tmp_path}"]).stdout
+    rows = {line.split()[1]: line for line in shown.splitlines() if line.startswith("recommend")}
+    assert "+0.021 (+0.011 to +0.031) over fallback" in rows[first] and "0.321" not in shown
+    assert "held back" in rows[second] and "-0.050 (-0.060 to -0.040) over live" in rows[second]
+    assert (
+        f"{second} was held back: it may be worse than live. MRR@10 on the same 1,200 labels: "
+        "live 0.500, candidate 0.450, fallback 0.400."
+    ) in shown

@@ -1,58 +1,107 @@
-"""How often a user's next check-in or query was in the last list that they were served."""
+"""How often served lists held what their users went on to choose: by version, surface and trial."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from itertools import pairwise
-from typing import Any
-
-import pyarrow as pa
-from pyarrow import compute
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any, NamedTuple
 
 from wherenext.common import clock
-from wherenext.domain.kinds import KIND_OF_CODE, Topic
+from wherenext.domain.kinds import TaskName
+from wherenext.registry.deployment import RELATED, Trial, is_on_trial
 from wherenext.storage.archive import Archive
-from wherenext.storage.archive_files import File, Part
+from wherenext.trainer.archiver.lift import lift
+from wherenext.trainer.archiver.outcomes import Outcome, outcomes
+from wherenext.trainer.archiver.recent import recent_activity
 
 PERIOD = 7 * clock.DAY
-_LIST_LASTS = clock.DAY
-_MAX_LISTS = 1_000_000
+# Surfaces are callers' text and become Prometheus labels, so those with few users share one name.
+MAX_SURFACES, OTHER_SURFACES = 20, "(other)"
 
 
-def hit_rates(archive: Archive, now: int) -> list[dict[str, Any]]:
-    """By task and version, over the last seven days."""
-    # By user and kind: (time, 1, list) and (time, 0, event). At equal times the event sorts
-    # first, so it does not count as following the list.
-    timelines: dict[tuple[bytes, int], set[tuple[int, int, Any]]] = defaultdict(set)
-    since, lists = now - PERIOD, 0
-    for table in _recent(archive, Topic.SERVED, since):
-        for row in table.to_pylist():
-            shown = row["version"], tuple(row["items"])
-            timelines[row["user_hash"], row["kind"]].add((row["time"], 1, shown))
-        if (lists := lists + len(table)) >= _MAX_LISTS:
-            break
-    users = pa.array({user for user, _ in timelines}, pa.binary(16))
-    for table in _recent(archive, Topic.EVENTS, since) if timelines else ():
-        for row in table.filter(compute.is_in(table["user_hash"], users)).to_pylist():
-            subject = KIND_OF_CODE[row["kind"]].subject.item_id(row["subject"])
-            timelines[row["user_hash"], row["kind"]].add((row["time"], 0, subject))
+class _Showing(NamedTuple):
+    """Lists that a user got within moments count once, as hit if any of them was."""
 
-    followed: Counter[tuple[str, str]] = Counter()
-    hits: Counter[tuple[str, str]] = Counter()
-    for (_, code), timeline in timelines.items():
-        for (served, is_list, shown), (time, then_list, subject) in pairwise(sorted(timeline)):
-            if is_list and not then_list and time - served <= _LIST_LASTS:
-                key = KIND_OF_CODE[code].task, shown[0]
-                followed[key] += 1
-                hits[key] += subject in shown[1]
+    task: TaskName
+    surface: str | None  # None for all together
+    version: str
+    user: bytes
+    time: int
+
+
+_Results = dict[_Showing, tuple[bool, bool]]  # whether each was followed, and hit
+
+
+def hit_rates(archive: Archive, trials: Mapping[TaskName, Trial], now: int) -> dict[str, Any]:
+    """Over the last seven days."""
+    lists = [each for user in recent_activity(archive, now - PERIOD) for each in outcomes(*user)]
+    named = _most_used_surfaces(lists)
+    results: _Results = {}
+    for each in lists:
+        page = each.first
+        is_named = (page.task, page.surface) in named
+        for surface in (None, page.surface if is_named else OTHER_SURFACES):
+            showing = _Showing(page.task, surface, page.version, page.user, each.screen)
+            is_followed, is_hit = results.get(showing, (False, False))
+            results[showing] = is_followed or each.is_followed, is_hit or each.is_hit
+    rates = _rates(results)
+    return {
+        "rates": [rate for rate in rates if "surface" not in rate],
+        "surfaces": [rate for rate in rates if "surface" in rate],
+        "trials": [
+            {"task": task, **asdict(trial), "lifts": list(_lifts(results, task, trial))}
+            for task, trial in trials.items()
+            if (trial.end_micros or now) > now - PERIOD
+        ],
+    }
+
+
+def _most_used_surfaces(lists: Iterable[Outcome]) -> set[tuple[TaskName, str]]:
+    """By their users and not their lists, so that one caller cannot push the others out."""
+    users: dict[TaskName, Counter[str]] = defaultdict(Counter)
+    for task, surface, _ in sorted({(o.first.task, o.first.surface, o.first.user) for o in lists}):
+        users[task][surface] += 1
+    return {(task, name) for task in users for name, _ in users[task].most_common(MAX_SURFACES)}
+
+
+def _rates(results: _Results) -> list[dict[str, Any]]:
+    groups: dict[tuple[TaskName, str | None, str], list[_Showing]] = defaultdict(list)
+    for showing in sorted(results, key=lambda each: (each.task, each.surface or "", each.time)):
+        groups[showing.task, showing.surface, showing.version].append(showing)
     return [
-        {"task": task, "version": version, "followed": count, "hits": hits[task, version]}
-        for (task, version), count in sorted(followed.items())
+        {
+            "task": task,
+            **({} if surface is None else {"surface": surface}),
+            "version": version,
+            "first_micros": showings[0].time,
+            "last_micros": showings[-1].time,
+            "users": len({each.user for each in showings}),
+            **_counts([results[each] for each in showings]),
+        }
+        for (task, surface, version), showings in groups.items()
     ]
 
 
-def _recent(archive: Archive, topic: Topic, since: int) -> Iterator[pa.Table]:
-    def is_recent(file: File) -> bool:
-        return (file.newest if isinstance(file, Part) else file.last) >= since - clock.HOUR
+def _counts(results: Sequence[tuple[bool, bool]]) -> dict[str, int]:
+    followed, hits = map(sum, zip(*results, strict=True))
+    return {"served": len(results), "followed": followed, "hits": hits}
 
-    for _, table in archive.tables(topic, is_wanted=is_recent):
-        yield table.filter(compute.field("time") >= since)
+
+def _lifts(results: _Results, task: TaskName, trial: Trial) -> Iterator[dict[str, Any]]:
+    """Users count for the side that they were assigned to, and only while the trial ran."""
+    # Beside a live model, the fallback answers new users on both sides alike.
+    ignored = (RELATED, "") if trial.had_live_model else (RELATED,)
+    by_surface: dict[str | None, dict[bytes, list[tuple[bool, bool]]]] = {None: defaultdict(list)}
+    has_served = False
+    for showing, result in results.items():
+        if showing.task == task and showing.version not in ignored and trial.ran_at(showing.time):
+            by_surface.setdefault(showing.surface, defaultdict(list))[showing.user].append(result)
+            has_served |= showing.version == trial.version
+    for surface in sorted(by_surface, key=lambda name: name or "") if has_served else ():
+        counts = {user: _counts(each) for user, each in by_surface[surface].items()}
+        for base in ("followed", "served"):
+            sides: dict[bool, list[float]] = {True: [], False: []}
+            for user, own in counts.items():
+                if own[base]:
+                    sides[is_on_trial(user, trial.share)].append(own["hits"] / own[base])
+            if all(sides.values()):
+                yield {"surface": surface, "of": base, **lift(sides[True], sides[False])}

@@ -1,11 +1,14 @@
 """One run of the archiver: the archive, and the live hit rates."""
 
 import logging
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from typing import Any
 
 from wherenext.common import clock
 from wherenext.domain.kinds import Topic
+from wherenext.errors import UnreadableFormat
+from wherenext.registry.bundle import DEFAULT_MODELS
+from wherenext.registry.deployment import latest_trial
 from wherenext.registry.job_reports import reported
 from wherenext.registry.model_store import HIT_RATES, ModelStore
 from wherenext.settings import Settings
@@ -33,9 +36,7 @@ async def archive_once(settings: Settings, log: Log) -> dict[str, Any]:
         rows, retention = await archive_log(log, archive), await log.retention()
         for topic in SCHEMAS:
             merge(archive, topic)
-        models.write_report(
-            HIT_RATES, {"time_micros": started, "rates": hit_rates(archive, started)}
-        )
+        _report_hit_rates(archive, models, started)
         gaps = list(map(str, archive.gaps()))
         figures |= {"gaps": len(gaps), "retention_used_a_micro": 1 / retention}
 
@@ -46,6 +47,15 @@ async def archive_once(settings: Settings, log: Log) -> dict[str, Any]:
             empty_journal(settings.store_file)
         archive.require_whole()
     return {"archived_rows": rows, "retention_used": waited / retention, "gaps": gaps}
+
+
+def _report_hit_rates(archive: Archive, models: ModelStore, now: int) -> None:
+    trials = {}
+    for task in DEFAULT_MODELS:
+        with suppress(UnreadableFormat):  # a damaged decision must not hold up the archive
+            if trial := latest_trial(models.decisions(task)):
+                trials[task] = trial
+    models.write_report(HIT_RATES, {"time_micros": now} | hit_rates(archive, trials, now))
 
 
 async def _follow_a_new_log(settings: Settings, log: Log, archive: Archive) -> None:
