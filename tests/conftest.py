@@ -138,7 +138,8 @@ def trained_models(request, tmp_path_factory):
 def _fixed_hour(monkeypatch):
     """A model's answer depends on the hour, and a test's result must not."""
     frozen = SimpleNamespace(now=lambda: NOW + 566 * clock.DAY - clock.HOUR)
-    monkeypatch.setattr("wherenext.scoring.pipeline.clock", frozen)
+    for module in ("pipeline", "related"):
+        monkeypatch.setattr(f"wherenext.scoring.{module}.clock", frozen)
 
 
 @pytest.fixture

@@ -40,6 +40,10 @@ class Position(NamedTuple):
     cell: int
 
 
+def chain_of(brand: str) -> int:
+    return zlib.crc32(fold(brand).encode())
+
+
 class Catalogue(Items):
     _columns = (*Items._columns, "points", "zones", "cells", "categories", "visitor_count")
     _columns += ("verified_count", "min_visitors", "geometry_versions", "category_sets")
@@ -151,7 +155,7 @@ class Catalogue(Items):
         self.categories_index.move_place(int(self.category_sets[row]), category_set)
         self.categories[row], self.category_sets[row], self.types[row] = main, category_set, kind
         self.appeal[row] = APPEAL[kind] * (1 if place.name else _IF_NAMELESS)
-        self.chains[row] = zlib.crc32(fold(place.brand or _BRANCH.sub("", place.name)).encode())
+        self.chains[row] = chain_of(place.brand or _BRANCH.sub("", place.name))
         self.prominence[row] = prominence = (
             place.prominence if place.HasField("prominence") else 0.5
         )

@@ -10,7 +10,12 @@ from typing import Generic, TypeVar
 from prometheus_client import Counter, Histogram
 
 from wherenext.errors import Overloaded
-from wherenext.v1.recommender_pb2 import SOURCE_FALLBACK, RecommendResponse, SuggestResponse
+from wherenext.v1.recommender_pb2 import (
+    SOURCE_FALLBACK,
+    SOURCE_MODEL,
+    RecommendResponse,
+    SuggestResponse,
+)
 
 Request = TypeVar("Request")
 Response = TypeVar("Response", bound=RecommendResponse | SuggestResponse)
@@ -47,10 +52,10 @@ class Batcher(Generic[Request, Response]):
 
     async def answer(self, requests: Sequence[Request]) -> list[Response]:
         responses = await self._answer(requests)
-        fallbacks = sum(response.source == SOURCE_FALLBACK for response in responses)
+        sources = [response.source for response in responses]
         self._sizes.observe(len(requests))
-        self._fallbacks.inc(fallbacks)
-        self._models.inc(len(requests) - fallbacks)
+        self._fallbacks.inc(sources.count(SOURCE_FALLBACK))
+        self._models.inc(sources.count(SOURCE_MODEL))
         return responses
 
     def submit(self, request: Request) -> "asyncio.Future[Response]":

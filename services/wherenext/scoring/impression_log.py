@@ -14,7 +14,7 @@ from wherenext.errors import Unavailable
 from wherenext.registry.deployment import stable_share
 from wherenext.storage.log import Log
 from wherenext.storage.records import pack
-from wherenext.v1.recommender_pb2 import RecommendRequest, SuggestRequest
+from wherenext.v1.recommender_pb2 import RecommendRequest, RelatedRequest, SuggestRequest
 from wherenext.v1.records_pb2 import ServedList
 
 _DEPTH = 10
@@ -32,7 +32,9 @@ class ImpressionLog:
         self._log, self._share = log, share
         self._waiting: deque[ServedList] = deque(maxlen=_MAX_WAITING)
 
-    def wants(self, user_hash: bytes, request: RecommendRequest | SuggestRequest) -> bool:
+    def wants(
+        self, user_hash: bytes, request: RecommendRequest | RelatedRequest | SuggestRequest
+    ) -> bool:
         """Not a request about another time, whose list does not predict the next event."""
         return stable_share(user_hash, 8) < self._share and not any(
             field.name.endswith("_time")

@@ -44,6 +44,7 @@ def recommend_input(
         now=until or now,
         boosts=_boosts(request.boosts, catalogue) if "boosts" in given else None,
         page=page_of(request),
+        subject=subject,
     )
     switch_on_defaults(asked, catalogue)
     if not _RULE_FIELDS.isdisjoint(given):

@@ -1,21 +1,28 @@
 """Recommend's part of the scoring pipeline, and BatchRecommend."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from wherenext.domain.kinds import CHECK_INS, INTERACTIONS, QUERIES
 from wherenext.errors import InvalidInput
 from wherenext.ranking.base import Network, Ranker, Ranking
 from wherenext.ranking.catalogue import Catalogue
+from wherenext.ranking.place_groups import PlaceGroups
 from wherenext.ranking.recommend.candidates import RecommendCandidates
+from wherenext.ranking.recommend.cues import read_cues
 from wherenext.ranking.recommend.fallback import RecommendFallback
 from wherenext.ranking.recommend.lists import ListMaker
 from wherenext.ranking.recommend.ranker import RecommendRanker
+from wherenext.ranking.recommend.reasons import personal_reasons
 from wherenext.ranking.recommend.request import RecommendInput
+from wherenext.ranking.recommend.steering import Steering
+from wherenext.ranking.suggest.catalogue import PhraseCatalogue
+from wherenext.ranking.suggest.place_search import PlaceSearch
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.registry.bundle import Bundle
 from wherenext.scoring.list_requests import recommend_input
 from wherenext.scoring.pipeline import Call, Pipeline, TaskAdapter
-from wherenext.scoring.requests import check_request
+from wherenext.scoring.requests import check_request, until_of
 from wherenext.scoring.responses import ResponseWriter
 from wherenext.scoring.window_reader import Windows
 from wherenext.v1 import recommender_pb2 as api
@@ -29,19 +36,28 @@ class RecommendAdapter(TaskAdapter[api.RecommendRequest, RecommendInput, api.Rec
     kind, request_type = CHECK_INS, api.RecommendRequest
     reads = CHECK_INS, INTERACTIONS, QUERIES
 
-    def __init__(self, catalogue: Catalogue) -> None:
+    def __init__(self, catalogue: Catalogue, search: PlaceSearch | None = None) -> None:
+        """`search` lets it share Suggest's index."""
         self._catalogue, self._candidates = catalogue, RecommendCandidates(catalogue)
+        self._search = search or PlaceSearch(PhraseCatalogue(catalogue))
+        self.groups = PlaceGroups(catalogue, self._candidates.spatial_index)
+        self._steering = Steering(catalogue, self.groups, self._search)
         self.fallback = self._served(RecommendFallback(catalogue, self._candidates.spatial_index))
-        self._writer = ResponseWriter(catalogue)
+        self.writer = ResponseWriter(catalogue)
 
     def ranker(self, network: Network, vocabulary: Vocabulary) -> ListMaker:
         return self._served(RecommendRanker(network, vocabulary, self._catalogue, self._candidates))
 
     def _served(self, ranker: Ranker[RecommendInput]) -> ListMaker:
-        return ListMaker(self._catalogue, ranker)
+        pull = partial(self._steering.pull, getattr(ranker, "learnt_kinds", ()))
+        return ListMaker(self._catalogue, ranker, pull)
 
     def input_of(self, request: api.RecommendRequest, windows: Windows, now: int) -> RecommendInput:
-        return recommend_input(request, windows, self._catalogue, now)
+        catalogue, until = self._catalogue, until_of(request)
+        asked = recommend_input(request, windows, catalogue, now)
+        past = asked.history, asked.interactions, windows[INTERACTIONS], windows[QUERIES]
+        asked.cues = read_cues(catalogue, self._search, *past, asked.now, until)
+        return asked
 
     def identify(self, call: Call[RecommendInput], bundle: Bundle) -> None:
         # What a model learnt about someone is not used once they have been deleted.
@@ -51,11 +67,7 @@ class RecommendAdapter(TaskAdapter[api.RecommendRequest, RecommendInput, api.Rec
     def respond(
         self, calls: Sequence[Call[RecommendInput]], ranking: Ranking
     ) -> list[api.RecommendResponse]:
-        responses = self._writer.write([call.input for call in calls], ranking)
-        for call, response in zip(calls, responses, strict=True):
-            response.next_page_token = call.input.next_page_token
-            response.list_id = call.input.page.list_id if call.input.page else ""
-        return responses
+        return self.writer.write([call.input for call in calls], ranking, personal_reasons)
 
     def item_ids(self, response: api.RecommendResponse) -> Iterable[str]:
         return (place.place_id for place in response.places)

@@ -1,20 +1,26 @@
 """Turns a ranking into responses: each place's details, whether it is open, and a reason."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from wherenext.common import geo
+from wherenext.common.arrays import Array, Floats, Ints
 from wherenext.domain.place_fields import shown_fields
 from wherenext.ranking.base import Ranking
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.opening_table import IS_OPEN
-from wherenext.ranking.recommend.reasons import in_words, reasons
+from wherenext.ranking.recommend.reason_codes import Reason, stated
 from wherenext.ranking.recommend.request import RecommendInput
 from wherenext.v1.recommender_pb2 import RecommendedPlace, RecommendResponse
 from wherenext.v1.resources_pb2 import Place
 
 _CARDS_BYTES, _ENTRY_BYTES = 32 << 20, 200
+_UNKNOWN = (np.nan,) * 3
+
+# Takes the rows (B, k), their distances and their opening states.
+Explain = Callable[[Catalogue, Sequence[RecommendInput], Ints, Floats, Array], list[list[Reason]]]
 
 
 class ResponseWriter:
@@ -25,30 +31,30 @@ class ResponseWriter:
         self._cards_bytes = 0
 
     def write(
-        self, requests: Sequence[RecommendInput], ranking: Ranking
+        self, requests: Sequence[RecommendInput], ranking: Ranking, explain: Explain
     ) -> list[RecommendResponse]:
-        catalogue, here, rows = self._catalogue, ranking.context.here, ranking.rows
-        meters = geo.surface_meters(catalogue.points[rows], here[:, None]).round()
-        meters[~here.any(1)] = np.nan
+        catalogue, rows = self._catalogue, ranking.rows
+        positions = np.array([request.position or _UNKNOWN for request in requests])
+        meters = geo.surface_meters(catalogue.points[rows], positions[:, None]).round()
         states = schedules = catalogue.schedules[rows]
         if schedules.any():
             minutes = catalogue.local_minutes(rows, np.array([each.time for each in requests]))
             states = catalogue.opening.states(schedules, minutes)
-        facts = reasons(catalogue, ranking, meters, states)
-        columns = rows, np.exp(ranking.log_scores), meters, states, *facts
+        reasons = explain(catalogue, requests, rows, meters, states)
+        columns = rows, np.exp(ranking.log_scores), meters, states
 
         responses = []
-        lines = zip(*(column.tolist() for column in columns), strict=True)
+        lines = zip(*(column.tolist() for column in columns), reasons, strict=True)
         for request, line in zip(requests, lines, strict=True):
             response = RecommendResponse()
-            add = response.places.add
-            entries = zip(range(request.limit), *line, strict=False)
-            for _, row, score, distance, state, reason, number, is_near in entries:
+            response.next_page_token, add = request.next_page_token, response.places.add
+            response.list_id = request.page.list_id if request.page else ""
+            for row, score, distance, state, reason in zip(*line, strict=True):
                 if not row:
                     break
                 entry = add()
-                entry.MergeFromString(self._card(row))
-                entry.score, entry.reason = score, in_words(reason, number, is_near)
+                entry.MergeFromString(self._card(row) + _encoded(reason))
+                entry.score = score
                 if distance >= 0:
                     entry.distance_meters = distance
                 if state:
@@ -67,3 +73,10 @@ class ResponseWriter:
             cached = self._cards[row] = place, card
             self._cards_bytes += _ENTRY_BYTES + len(card)
         return cached[1]
+
+
+@lru_cache(maxsize=4096)
+def _encoded(reason: Reason) -> bytes:
+    words, code, arguments = stated(reason)
+    entry = RecommendedPlace(reason=words, reason_code=code, reason_arguments=arguments)
+    return entry.SerializeToString()

@@ -23,6 +23,7 @@ from wherenext.scoring.metrics import ScoringMetrics
 from wherenext.scoring.model_loader import ModelLoader
 from wherenext.scoring.pipeline import Pipeline
 from wherenext.scoring.recommend import RecommendAdapter, batch_recommend
+from wherenext.scoring.related import RelatedHandler, RelatedLists
 from wherenext.scoring.routing import Router
 from wherenext.scoring.suggest import SuggestAdapter
 from wherenext.scoring.window_reader import WindowReader
@@ -48,11 +49,14 @@ class Scoring:
         catalogue, models, windows = Catalogue(), ModelStore(settings.models), WindowReader(store)
         self._impressions = impressions = ImpressionLog(log, settings.served_sample)
         suggest_adapter = SuggestAdapter(catalogue)
-        recommend = Pipeline(RecommendAdapter(catalogue), windows, impressions, device)
+        adapter = RecommendAdapter(catalogue, suggest_adapter.place_search)
+        recommend = Pipeline(adapter, windows, impressions, device)
+        related = RelatedLists(catalogue, adapter.groups, adapter.writer)
         suggest = Pipeline(suggest_adapter, windows, impressions, device)
         self._handlers: Handlers = {
             "Recommend": recommend.answer,
             "BatchRecommend": partial(batch_recommend, recommend),
+            "Related": RelatedHandler(related, windows, impressions).answer,
             "Suggest": suggest.answer,
         }
         self._pipelines = recommend, suggest

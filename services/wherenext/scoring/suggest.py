@@ -15,6 +15,7 @@ from wherenext.ranking.suggest.catalogue import PhraseCatalogue
 from wherenext.ranking.suggest.dismissals import dismissals
 from wherenext.ranking.suggest.fallback import SuggestFallback
 from wherenext.ranking.suggest.own_phrases import FIRST_PRIVATE_ROW, QueryReader
+from wherenext.ranking.suggest.place_search import PlaceSearch
 from wherenext.ranking.suggest.ranker import SuggestRanker
 from wherenext.ranking.suggest.request import SuggestInput
 from wherenext.ranking.vocabulary import Vocabulary
@@ -31,7 +32,7 @@ class SuggestAdapter(TaskAdapter[SuggestRequest, SuggestInput, SuggestResponse])
     def __init__(self, catalogue: Catalogue) -> None:
         self._phrases = PhraseCatalogue(catalogue)
         self.fallback = SuggestFallback(self._phrases)
-        self._reader = QueryReader(self._phrases)
+        self._reader, self.place_search = QueryReader(self._phrases), PlaceSearch(self._phrases)
 
     def set_searcher_count(self, text: str, user_count: int) -> None:
         self._phrases.set_searcher_count(text, user_count)

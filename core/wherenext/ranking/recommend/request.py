@@ -7,6 +7,7 @@ from wherenext.common import geo
 from wherenext.common.arrays import Floats, Ints
 from wherenext.ranking.catalogue import Position
 from wherenext.ranking.history import History
+from wherenext.ranking.recommend.cues import NO_CUES, Cues
 from wherenext.ranking.recommend.filters import Filters as Filters
 from wherenext.ranking.recommend.paging import Page
 from wherenext.ranking.recommend.past import NO_INTERACTIONS, Interactions
@@ -48,5 +49,7 @@ class RecommendInput:
     rules: Rules = NO_RULES
     boosts: Boosts | None = None
     page: Page | None = None
+    cues: Cues = NO_CUES
+    subject: int = 0  # the row that a Related is about
     cut_to: int = 0  # the list's length, while `limit` asks a ranker for every score
     next_page_token: str = ""  # set by `ListMaker`

@@ -1,7 +1,7 @@
 """Everything that can be suggested, one row for each folded text."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -183,9 +183,13 @@ class PhraseCatalogue(Items):
         """0 unless the place is public."""
         return self._listings.get(place, _UNLISTED).name
 
-    def labelled(self, row: int) -> int:
-        """How many public places have it as their brand or as a category."""
-        return self._labels.size(row)
+    def places_named(self, row: int) -> Iterable[int]:
+        """Public ones."""
+        return self._named.get(row, ())
+
+    def labels_at(self, row: int) -> Mapping[Label, int]:
+        """The brands and categories that it is, and how many public places have each."""
+        return self._labels.at(row)
 
     def labels_of(self, place: int) -> tuple[Label, ...]:
         return self._listings.get(place, _UNLISTED).labels

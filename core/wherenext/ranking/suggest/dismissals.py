@@ -24,6 +24,8 @@ def dismissals(phrases: PhraseCatalogue, dismissed: Iterable[int]) -> Dismissals
     emptied = (
         row
         for row in names.keys() | brands.keys()
-        if row and names[row] == phrases.place_counts[row] and brands[row] == phrases.labelled(row)
+        if row
+        and names[row] == phrases.place_counts[row]
+        and brands[row] == sum(phrases.labels_at(row).values())
     )
     return Dismissals(places, frozenset(emptied))

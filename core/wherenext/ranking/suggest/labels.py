@@ -1,7 +1,7 @@
 """The categories and brands of public places: phrases that stand for many places at once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -39,12 +39,12 @@ class Labels:
         places = self._places.get(row)
         return min(places, key=lambda it: (it.is_brand, -places[it], it)) if places else None
 
-    def size(self, row: int) -> int:
-        return sum(self._places.get(row, {}).values())
+    def at(self, row: int) -> Mapping[Label, int]:
+        return self._places.get(row, {})
 
     def category_size(self, row: int) -> int:
         """How many public places have it as a category."""
-        return sum(count for it, count in self._places.get(row, {}).items() if not it.is_brand)
+        return sum(count for it, count in self.at(row).items() if not it.is_brand)
 
     def _labels(self, brand: str, *categories: str) -> tuple[Label, ...]:
         place_type = type_of(categories)

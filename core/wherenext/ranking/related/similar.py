@@ -1,0 +1,94 @@
+"""The places that are like one place."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from wherenext.common.arrays import Floats, Ints
+from wherenext.ranking.base import REFUSED, Ranking, pad_rows, union, unordered
+from wherenext.ranking.candidate_cache import CandidateCache
+from wherenext.ranking.catalogue import Catalogue
+from wherenext.ranking.local_places import SMALL_CELL_KM
+from wherenext.ranking.patterns import shared_visitors
+from wherenext.ranking.place_groups import DISTRICT_SIZE, Group, PlaceGroups
+from wherenext.ranking.recommend.candidates import has_enough, listable, passing_rows
+from wherenext.ranking.recommend.reason_codes import Fact, Reason
+from wherenext.ranking.recommend.request import RecommendInput
+from wherenext.ranking.similarity import (
+    Alike,
+    groups_like,
+    has_broad_type,
+    most_alike,
+    share_a_brand,
+    shared_category,
+)
+
+_POOL_SIZE = 256
+
+
+class _Context(NamedTuple):
+    here: Floats  # (B, 3)
+
+
+class Similar:
+    """Gives every choice's score, in any order, whatever the limit."""
+
+    def __init__(self, catalogue: Catalogue, groups: PlaceGroups) -> None:
+        self._catalogue, self._groups = catalogue, groups
+        self._pools: CandidateCache[Alike] = CandidateCache(catalogue, cell_km=SMALL_CELL_KM)
+
+    def rank(self, requests: Sequence[RecommendInput]) -> Ranking:
+        here = np.array([request.here.point for request in requests if request.here])
+        found = list(map(self._candidates, requests, here))
+        rows = pad_rows([alike.rows for alike in found])
+        scores = np.full(rows.shape, REFUSED)
+        for line, alike, point in zip(scores, found, here, strict=True):
+            weights = alike.weights(self._catalogue, point)
+            line[len(line) - len(weights) :] = np.log(weights / weights.sum())
+        return unordered(rows, scores, _Context(here))
+
+    def reasons(self, subject: int, rows: Ints) -> list[Reason | None]:
+        catalogue = self._catalogue
+        has_type, reasons = has_broad_type(catalogue, subject), list[Reason | None]()
+        for row, shared in zip(
+            rows.tolist(), shared_visitors(catalogue, subject, rows), strict=True
+        ):
+            if share_a_brand(catalogue, subject, row):
+                reasons.append((Fact.SAME_BRAND, catalogue.places[row].brand))
+            elif category := shared_category(catalogue, subject, row):
+                reasons.append((Fact.SAME_CATEGORY, category))
+            elif shared:
+                reasons.append((Fact.SHARED_VISITORS,))
+            elif has_type and catalogue.types[row] == catalogue.types[subject]:
+                reasons.append((Fact.SIMILAR_KIND,))
+            else:
+                reasons.append(None)
+        return reasons
+
+    def _candidates(self, request: RecommendInput, here: Floats) -> Alike:
+        catalogue, groups = self._catalogue, self._groups
+        subject, filters = request.subject, request.filters
+        if filters and filters.only is not None:
+            return most_alike(catalogue, subject, filters.only, here, len(filters.only))
+        if filters and filters.category_sets is not None:  # the request says what kind it wants
+            nearby, everywhere = passing_rows(catalogue, groups.spatial_index, request, here)
+            rows = nearby if everywhere is None else everywhere
+            return most_alike(catalogue, subject, rows, here, DISTRICT_SIZE)
+
+        def choose(centre: Floats) -> Alike:
+            rows = union([groups.in_district(each, centre).rows for each in self._like(subject)])
+            return most_alike(catalogue, subject, rows, centre, _POOL_SIZE)
+
+        name = subject, catalogue.revisions[subject]
+        pool = self._pools.get(name, here, groups.area(here), choose)
+        if len(pool.rows) < _POOL_SIZE or has_enough(catalogue, request, pool.rows):
+            return pool
+        rows = union([groups.in_area(each, here).rows for each in self._like(subject)])
+        return most_alike(catalogue, subject, listable(catalogue, request, rows), here, _POOL_SIZE)
+
+    def _like(self, subject: int) -> list[Group]:
+        like = groups_like(self._catalogue, self._groups, subject)
+        if has_broad_type(self._catalogue, subject):
+            like.append(self._groups.sharing("types", subject))
+        return like
