@@ -1,7 +1,7 @@
 """Commands that call a running system."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Annotated, Any
 
@@ -22,13 +22,15 @@ from wherenext.v1.recommender_pb2 import (
     RecommendRequest,
     SuggestRequest,
 )
-from wherenext.v1.resources_pb2 import Location, Route
+from wherenext.v1.resources_pb2 import Location, Route, Viewport
 
 app = typer.Typer()
 
 Limit = Annotated[int, typer.Option(min=1, max=100)]
 Position = Annotated[str | None, typer.Option(metavar="LAT,LON", help="Where the user is.")]
 RequestTime = Annotated[str | None, typer.Option(help="Answer as of this time.")]
+Texts = list[str] | None
+_CORNERS = "SOUTH,WEST,NORTH,EAST"
 
 
 @app.command("load")
@@ -56,14 +58,28 @@ def load_folder(
 @app.command()
 def recommend(
     user_id: str,
-    limit: Limit = 10,
+    limit: Annotated[
+        int | None, typer.Option(min=1, max=1000, help="10, or every --place.")
+    ] = None,
     request_time: RequestTime = None,
     visit_time: Annotated[str | None, typer.Option(help="Ask where at this time.")] = None,
     location: Position = None,
     radius_meters: float = 0,
-    category: Annotated[list[str] | None, typer.Option(help="May be repeated.")] = None,
-    exclude: Annotated[list[str] | None, typer.Option(help="A place id; may be repeated.")] = None,
+    viewport: Annotated[str | None, typer.Option(metavar=_CORNERS)] = None,
+    category: Annotated[Texts, typer.Option(help="May be repeated, as may the next five.")] = None,
+    exclude_category: Texts = None,
+    attribute: Annotated[Texts, typer.Option(metavar="KEY=VALUE")] = None,
+    place: Annotated[Texts, typer.Option(metavar="ID", help="Rank just these.")] = None,
+    exclude: Annotated[Texts, typer.Option(metavar="ID")] = None,
+    boost: Annotated[Texts, typer.Option(metavar="ID=FACTOR")] = None,
     exclude_visited: Annotated[bool, typer.Option("--exclude-visited")] = False,
+    only_visited: Annotated[bool, typer.Option("--only-visited")] = False,
+    only_open: Annotated[bool, typer.Option("--only-open")] = False,
+    include_closed: Annotated[bool, typer.Option("--include-closed")] = False,
+    include_current_place: Annotated[bool, typer.Option("--include-current-place")] = False,
+    max_per_brand: Annotated[int | None, typer.Option(min=0, max=1000, help="0 for any.")] = None,
+    page_token: Annotated[str, typer.Option(help="The nextPageToken of --json.")] = "",
+    surface: str = "",
     weather: str = "",
     address: Address = None,
     as_json: Json = False,
@@ -80,6 +96,18 @@ def recommend(
         exclude_place_ids=exclude,
         exclude_visited=exclude_visited,
         weather=weather,
+        viewport=_viewport(viewport),
+        exclude_categories=exclude_category,
+        attributes=dict(_pair("--attribute", text, str) for text in attribute or ()),
+        place_ids=place,
+        boosts=dict(_pair("--boost", text, float) for text in boost or ()),
+        only_visited=only_visited,
+        only_open=only_open,
+        include_closed=include_closed,
+        include_current_place=include_current_place,
+        max_per_brand=max_per_brand,
+        page_token=page_token,
+        surface=surface,
     )
     response = call(address, "Recommend", request)
     if as_json:
@@ -147,3 +175,24 @@ def _location(option: str, text: str | None) -> Location | None:
     except ValueError:
         raise InvalidInput(f"{option} must be like 40.75,-73.99") from None
     return Location(latitude=latitude, longitude=longitude)
+
+
+def _viewport(text: str | None) -> Viewport | None:
+    if text is None:
+        return None
+    try:
+        south, west, north, east = map(float, text.split(","))
+    except ValueError:
+        raise InvalidInput(f"--viewport must be four numbers: {_CORNERS}") from None
+    low, high = Location(latitude=south, longitude=west), Location(latitude=north, longitude=east)
+    return Viewport(low=low, high=high)
+
+
+def _pair(option: str, text: str, parse: Callable[[str], Any]) -> tuple[str, Any]:
+    """An id may hold "=", and so may an attribute's value."""
+    try:
+        key, value = text.split("=", 1) if parse is str else text.rsplit("=", 1)
+        return key, parse(value)
+    except ValueError:
+        example = "wheelchair=yes" if parse is str else "cafe-1=2.5"
+        raise InvalidInput(f"{option} must be like {example}") from None
