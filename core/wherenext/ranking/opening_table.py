@@ -72,7 +72,11 @@ class OpeningTable:
         """None is VARIES. Each that would be costs a few microseconds. The shapes must be equal."""
         states = self.weekly_states(lines, minutes)
         if (varies := states == VARIES).any():
-            states[varies] = list(map(self._ask, lines[varies].tolist(), minutes[varies].tolist()))
+            # A week is added, since local minutes can be negative in 1970.
+            questions = lines[varies].astype(np.int64) << 32 | minutes[varies] + _WEEK_MINUTES
+            distinct, which = np.unique(questions, return_inverse=True)
+            asked = (distinct >> 32).tolist(), (distinct % 2**32 - _WEEK_MINUTES).tolist()
+            states[varies] = np.array(list(map(self._ask, *asked)))[which]
         return states
 
     def _ask(self, line: int, minute: int) -> int:

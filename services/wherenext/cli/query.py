@@ -87,7 +87,7 @@ def recommend(
     """Ask where a user will go next."""
     request = RecommendRequest(
         user_id=user_id,
-        limit=limit,
+        limit=limit or 0,
         request_time=_time("--request-time", request_time),
         visit_time=_time("--visit-time", visit_time),
         location=_location("--location", location),

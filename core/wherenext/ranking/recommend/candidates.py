@@ -1,17 +1,18 @@
 """Which places, besides the user's own, a model scores for each request."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from wherenext.common import geo
 from wherenext.common.arrays import Bools, Floats, Ints, is_among
-from wherenext.ranking.base import FAR_KM, allowed_choices, best_rows, pad_rows, spare, union
+from wherenext.ranking.base import allowed_choices, best_rows, pad_rows, spare, union
 from wherenext.ranking.candidate_cache import CandidateCache
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.local_places import ENOUGH_NEARBY
-from wherenext.ranking.opening_table import CLOSED, UNKNOWN
 from wherenext.ranking.place_types import IS_UNWANTED
+from wherenext.ranking.recommend.listable import enough_of, has_enough, passing_rows, with_boosted
 from wherenext.ranking.recommend.request import RecommendInput
 from wherenext.ranking.spatial_index import SMALL_CATALOGUE, SpatialIndex
 
@@ -35,28 +36,33 @@ class RecommendCandidates:
         if self.spatial_index.is_small:
             rows: Ints = np.arange(len(catalogue))[None]
         else:
-            rows = pad_rows(
-                [
-                    with_boosted(q, self._candidates_for(q, at))
-                    for q, at in zip(requests, here, strict=True)
-                ]
-            )
+            pools = map(self._candidates_for, requests, here)
+            rows = pad_rows(list(map(with_boosted, requests, pools)))
         allowed = allowed_places(catalogue, requests, own_rows, rows)
-        is_unwanted = IS_UNWANTED.take(catalogue.types.take(rows))
-        is_unwanted &= catalogue.visitor_count.take(rows) == 0
-        is_open_ended = [not q.filters or q.filters.is_open_ended for q in requests]
-        if any(request.boosts for request in requests):
-            is_unwanted = np.repeat(is_unwanted, len(requests) // len(rows), axis=0)
-            for index, request in enumerate(requests):
-                if request.boosts:
-                    is_unwanted[index] &= ~is_among(rows[index % len(rows)], request.boosts.rows)
-        spare(allowed[:, own:], is_unwanted, is_open_ended)
+        self._spare(requests, rows, allowed[:, own:])
         if self.spatial_index.is_small and all(request.filters for request in requests):
             lines = [np.flatnonzero(line) for line in allowed[:, own:]]
             if max(map(len, lines)) < len(catalogue) // 3:  # then it pays to score only them
                 rows = pad_rows(lines)
                 allowed = np.hstack([allowed[:, :own], rows > 0])
         return rows, allowed
+
+    def _spare(self, requests: Sequence[RecommendInput], rows: Ints, allowed: Bools) -> None:
+        catalogue = self._catalogue
+        is_unwanted = IS_UNWANTED.take(catalogue.types.take(rows))
+        is_unwanted &= catalogue.visitor_count.take(rows) == 0
+        if not is_unwanted.any():
+            return
+        is_unwanted, can_spare = np.repeat(is_unwanted, len(requests) // len(rows), axis=0), []
+        for index, request in enumerate(requests):
+            line = rows[index % len(rows)]
+            if request.boosts:
+                is_unwanted[index] &= ~is_among(line, request.boosts.rows)
+            can_spare.append(not request.filters or request.filters.is_open_ended)
+            if request.cut_to and can_spare[-1]:
+                others = line.compress(allowed[index] & ~is_unwanted[index])
+                can_spare[-1] = has_enough(catalogue, request, others)
+        spare(allowed, is_unwanted, can_spare)
 
     def _candidates_for(self, request: RecommendInput, here: Floats) -> Ints:
         area, filters = self.spatial_index.around(here), request.filters
@@ -79,7 +85,8 @@ class RecommendCandidates:
 
     def _best_passing(self, request: RecommendInput, here: Floats) -> Ints:
         nearby, everywhere = passing_rows(self._catalogue, self.spatial_index, request, here)
-        return self._best_nearby(nearby if everywhere is None else everywhere, here)
+        rows, choose = nearby if everywhere is None else everywhere, self._best_nearby
+        return enough_of(self._catalogue, request, rows, partial(choose, centre=here))
 
     def _neighbours_of(self, place: int) -> Ints:
         """The model favours places near the user's latest ones, so those must be candidates."""
@@ -115,41 +122,3 @@ def allowed_places(
             choices = np.concatenate([own_rows[index], rows[index % len(rows)]])
             allowed[index] &= request.filters.passes(catalogue, choices)
     return allowed
-
-
-def passing_rows(
-    catalogue: Catalogue, spatial_index: SpatialIndex, request: RecommendInput, here: Floats
-) -> tuple[Ints, Ints | None]:
-    """The places in the area that pass its filters. If they are too few, also all that pass."""
-    nearby = listable(catalogue, request, spatial_index.around(here).rows)
-    reaches_further = not (request.filters and 0 < request.filters.radius_meters <= FAR_KM * 1000)
-    if reaches_further and len(nearby) < _needed(request):
-        return nearby, listable(catalogue, request, spatial_index.everywhere().rows)
-    return nearby, None
-
-
-def has_enough(catalogue: Catalogue, request: RecommendInput, pool: Ints) -> bool:
-    rows = listable(catalogue, request, pool)
-    return len(rows) == len(pool) or len(rows) >= 2 * _needed(request)
-
-
-def with_boosted(request: RecommendInput, rows: Ints) -> Ints:
-    return union([rows, request.boosts.rows]) if request.boosts else rows
-
-
-def _needed(request: RecommendInput) -> int:
-    return (request.cut_to or request.limit) + 1 + len(request.history.rows)
-
-
-def listable(catalogue: Catalogue, request: RecommendInput, rows: Ints) -> Ints:
-    """Those that pass its filters, were on no earlier page, and are not closed then every week."""
-    rules, page = request.rules, request.page
-    if request.filters:
-        rows = rows[request.filters.passing(catalogue, rows)]
-    if page and len(page.listed):
-        rows = rows[~page.has_listed(catalogue, rows)]
-    if len(rows) and (rules.only_open or (rules.minds_hours and len(catalogue.opening))):
-        minutes = catalogue.local_minutes(rows[None], np.array([request.time]))[0]
-        states = catalogue.opening.weekly_states(catalogue.schedules.take(rows), minutes)
-        rows = rows[(states != CLOSED) & ((states != UNKNOWN) | (not rules.only_open))]
-    return rows

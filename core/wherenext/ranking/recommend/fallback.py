@@ -15,13 +15,9 @@ from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.counting import pick
 from wherenext.ranking.local_places import POOL_SIZE, LocalPlaces, nearness
 from wherenext.ranking.opening_table import CLOSED
-from wherenext.ranking.recommend.candidates import (
-    allowed_places,
-    has_enough,
-    passing_rows,
-    with_boosted,
-)
+from wherenext.ranking.recommend.candidates import allowed_places
 from wherenext.ranking.recommend.inputs import RecommendContext, build_recommend_context
+from wherenext.ranking.recommend.listable import enough_of, has_enough, passing_rows, with_boosted
 from wherenext.ranking.recommend.request import RecommendInput
 from wherenext.ranking.spatial_index import SpatialIndex
 
@@ -97,7 +93,7 @@ class RecommendFallback:
                 return rows
         nearby, everywhere = passing_rows(catalogue, self._spatial_index, request, here)
         rows = nearby if everywhere is None else local.further(nearby, everywhere, here)
-        return local.best(rows, here, POOL_SIZE)
+        return enough_of(catalogue, request, rows, lambda some: local.best(some, here, POOL_SIZE))
 
     def _lasting_scores(
         self,

@@ -1,12 +1,13 @@
 """Which places a request allows."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from wherenext.common import geo
-from wherenext.common.arrays import Bools, Ints, is_among
+from wherenext.common.arrays import Bools, Floats, Ints, is_among
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.v1.resources_pb2 import Location, Viewport
 
@@ -30,7 +31,7 @@ class Box(NamedTuple):
         longitude = ((self.west + self.east) / 2 + 180) % 360 - 180
         return Location(latitude=(self.south + self.north) / 2, longitude=longitude)
 
-    def holds(self, latitudes: np.ndarray, longitudes: np.ndarray) -> Bools:
+    def holds(self, latitudes: Floats, longitudes: Floats) -> Bools:
         is_inside: Bools = (longitudes >= self.west) & (longitudes <= self.east)
         if self.east >= 180:
             is_inside |= longitudes + 360 <= self.east
@@ -61,6 +62,15 @@ class Filters:
     def is_open_ended(self) -> bool:
         """Whether it leaves open what sort of place is wanted."""
         return self.category_sets is None and self.has_attributes is None and self.only is None
+
+    def reach_km(self, here: Floats) -> float:
+        """No place that passes is further from there."""
+        circles = [(self.centre, self.radius_meters / 1000)] if self.radius_meters else []
+        if box := self.viewport:
+            centre, degrees = box.centre, (box.north - box.south + box.east - box.west) / 2
+            km = math.radians(degrees) * geo.EARTH_RADIUS_KM
+            circles.append((geo.point(centre.latitude, centre.longitude), km))
+        return min((math.dist(here, point) + km for point, km in circles), default=math.inf)
 
     def passes(self, catalogue: Catalogue, rows: Ints) -> Bools:
         passing = np.zeros(len(rows), bool)

@@ -12,7 +12,7 @@ from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.local_places import SMALL_CELL_KM
 from wherenext.ranking.patterns import shared_visitors
 from wherenext.ranking.place_groups import DISTRICT_SIZE, Group, PlaceGroups
-from wherenext.ranking.recommend.candidates import has_enough, listable, passing_rows
+from wherenext.ranking.recommend.listable import has_enough, listable, passing_rows
 from wherenext.ranking.recommend.reason_codes import Fact, Reason
 from wherenext.ranking.recommend.request import RecommendInput
 from wherenext.ranking.similarity import (
