@@ -84,14 +84,32 @@ def size_of_union(sketches: Sequence[StoredCrowd]) -> int:
 
 
 def sample_of_union(sketches: Sequence[StoredCrowd]) -> Sample:
-    if not (filled := [each for each in sketches if each.hashes]):
-        return NO_ONE
-    if len(filled) == 1:
-        return _sample(filled[0])
-    union = StoredCrowd(ceiling=min(each.ceiling or 2**32 for each in filled) % 2**32)
-    for members, seconds, _ in map(_sample, filled):
-        update(union, dict(zip(members.tolist(), seconds.tolist(), strict=True)))
-    return _sample(union)
+    return union([_sample(each) for each in sketches if each.hashes])
+
+
+def union(samples: Sequence[Sample]) -> Sample:
+    """What one sketch of all their events would hold."""
+    if len(samples) < 2:
+        return samples[0] if samples else NO_ONE
+    scale = max(sample.scale for sample in samples)
+    members = np.unique(np.concatenate([sample.members for sample in samples]))
+    members = members[members < round(2**32 / scale)]
+    if len(members) > CAPACITY:
+        members, scale = members[:CAPACITY], 2**32 / int(members[CAPACITY])
+    seconds = np.zeros((len(members), len(samples), TIMES), "<u4")
+    for index, sample in enumerate(samples):
+        lines = members.searchsorted(sample.members)
+        seconds[lines[lines < len(members)], index] = sample.seconds[lines < len(members)]
+    return Sample(members, _kept_of_each(seconds.reshape(-1, len(samples) * TIMES)), scale)
+
+
+def _kept_of_each(seconds: Array) -> Array:
+    """`kept_times` of each line, padded with 0."""
+    earlier = np.sort(seconds - np.uint32(1))  # which wraps 0 around to the end
+    earlier[:, 1:][earlier[:, 1:] == earlier[:, :-1]] = 2**32 - 1
+    ordered = np.sort(earlier) + np.uint32(1)
+    dropped = np.maximum(np.count_nonzero(ordered, axis=1) - TIMES, 0)[:, None]
+    return np.take_along_axis(ordered, np.arange(TIMES) + dropped * (np.arange(TIMES) > 0), 1)
 
 
 def _sample(sketch: StoredCrowd) -> Sample:

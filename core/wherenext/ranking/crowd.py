@@ -1,24 +1,34 @@
 """Who has been to each place and when, as far as the places' samples of users tell."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import takewhile
+from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 
-from wherenext.common.arrays import Ints
-from wherenext.domain.distinct_users import NO_ONE, Sample, sample_of_union
+from wherenext.common.arrays import Array, Ints
+from wherenext.domain.distinct_users import NO_ONE, Sample, sample_of_union, union
+from wherenext.ranking.crowd_visits import VISIT, Visits
 from wherenext.v1.state_pb2 import StoredPlace
 
 MOVE_SECONDS = 6 * 3600  # a visit follows another if it comes within this time
+_CACHED_PLACES = 20_000
 
 
 class Crowd:
     def __init__(self) -> None:
+        self._visits = Visits()  # the verified ones
         # By row. `interested` have viewed or saved the place, or asked for directions to it.
-        self.verified: dict[int, Sample] = {}
+        self.verified = self._visits.samples
         self.unverified: dict[int, Sample] = {}
         self.interested: dict[int, Sample] = {}
-        self._visits_of: dict[int, dict[int, list[int]]] = defaultdict(dict)  # verified, by member
+        # What models read: see crowd_tables. Training makes its own, which hold the past as well.
+        self.tables: dict[bool, Any] = {}
+        self.make_tables: Callable[..., Any] | None = None
+        self.revision = 0
+        self._revisions: dict[int, int] = {}  # by row, in the order of their latest changes
+        self._went_next: LRUCache[int, tuple[Ints, Ints]] = LRUCache(_CACHED_PLACES)
 
     def put_stored(self, row: int, group: Sequence[StoredPlace]) -> None:
         """`group` is a place with its duplicates."""
@@ -30,32 +40,48 @@ class Crowd:
         )
 
     def put(self, row: int, verified: Sample, unverified: Sample, interested: Sample) -> None:
-        for member in self.verified.get(row, NO_ONE).members.tolist():
-            del self._visits_of[member][row]
-        for member, seconds in zip(
-            verified.members.tolist(), verified.seconds.tolist(), strict=True
-        ):
-            self._visits_of[member][row] = list(filter(None, seconds))
-        tables = self.verified, self.unverified, self.interested
-        for table, sample in zip(tables, (verified, unverified, interested), strict=True):
+        is_empty = not any(len(each.members) for each in (verified, unverified, interested))
+        if is_empty and row not in self._revisions:
+            return
+        self._revisions.pop(row, None)
+        self._revisions[row] = self.revision = self.revision + 1
+        for table, sample in ((self.unverified, unverified), (self.interested, interested)):
             table.pop(row, None)
             if len(sample.members):
                 table[row] = sample
+        if (members := self._visits.put(row, verified)) and self._went_next:
+            for other in {row, *self._visits_of(members)["row"].tolist()}:
+                self._went_next.pop(other, None)
+
+    def changed_since(self, revision: int) -> list[int]:
+        """The rows whose samples were put after that revision."""
+        newest_first = reversed(self._revisions.items())
+        return [row for row, _ in takewhile(lambda pair: pair[1] > revision, newest_first)]
+
+    def everyone_at(self, row: int, with_interest: bool) -> Sample:
+        tables = (self.verified, self.unverified, self.interested)[: 2 + with_interest]
+        return union([table[row] for table in tables if row in table])
 
     def went_next(self, row: int) -> tuple[Ints, Ints]:
         """Other places, and at least how many verified people went on to each from this one."""
-        people: Counter[int] = Counter()
-        for member in self.verified.get(row, NO_ONE).members.tolist():
-            visits = self._visits_of[member]
-            people.update(
-                other
-                for other, seconds in visits.items()
-                if other != row
-                and any(0 < then - left <= MOVE_SECONDS for then in seconds for left in visits[row])
-            )
-        return np.array(list(people), np.int64), np.array(list(people.values()), np.int64)
+        if (found := self._went_next.get(row)) is None:
+            found = self._went_next[row] = self._count_moves(row)
+        return found
 
     def recent_visitors(self, row: int, since: int, until: int) -> int:
         """At least how many verified people came between those seconds."""
         seconds = self.verified.get(row, NO_ONE).seconds
         return int(((seconds > max(since, 0)) & (seconds <= until)).any(1).sum())
+
+    def _count_moves(self, row: int) -> tuple[Ints, Ints]:
+        members, seconds, _ = self.verified.get(row, NO_ONE)
+        counts = [len(self._visits.packed(each)) // VISIT.itemsize for each in members.tolist()]
+        visits = self._visits_of(members.tolist())
+        arrived, left = visits["seconds"].T.copy(), seconds.T.repeat(counts, axis=1)
+        # The subtraction wraps around, so an earlier visit counts as a very late one.
+        follows = (arrived[:, None] - left - np.uint32(1) < MOVE_SECONDS).any((0, 1))
+        rows = visits["row"][follows & (visits["row"] != row)].astype(np.int64)
+        return np.unique(rows, return_counts=True)
+
+    def _visits_of(self, members: list[int]) -> Array:
+        return np.frombuffer(b"".join(map(self._visits.packed, members)), VISIT)

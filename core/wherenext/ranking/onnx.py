@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 from onnx import TensorProto, helper
 
@@ -53,25 +54,38 @@ class _Graph:
     def __init__(self, graph: bytes, device: str) -> None:
         self._session = open_session(graph, device)
         self._inputs = [node.name for node in self._session.get_inputs()]
-        self._outputs = [node.name for node in self._session.get_outputs()]
 
-    def __call__(self, arrays: Mapping[str, Array]) -> list[Array]:
+    def __call__(self, arrays: Mapping[str, Array], *outputs: str) -> list[Array]:
         feed = {name: arrays[name] for name in self._inputs}
-        return list(self._session.run(self._outputs, feed))
+        return list(self._session.run(outputs, feed))
 
 
 class OnnxNetwork(Network):
     """`encode` turns the items to be ranked into vectors; `top` ranks them. Inputs go by name."""
 
     def __init__(self, graphs: Mapping[str, bytes], device: str = "cpu") -> None:
-        self._encode, self._top = _Graph(graphs["encode"], device), _Graph(graphs["top"], device)
+        self._encode = _Graph(graphs["encode"], device)
+        self._top = _Graph(_with_every_score(graphs["top"]), device)
 
     def encode(self, features: Any) -> Floats:
-        return self._encode(features._asdict())[0]
+        return self._encode(features._asdict(), "output")[0]
 
     def top(self, context: Any, choices: Any, k: int) -> tuple[Floats, Ints]:
-        scores, columns = self._top({**context._asdict(), **choices._asdict(), "k": np.array([k])})
+        scores, columns = self._run(context, choices, k, "scores", "columns")
         return scores, columns
+
+    def scores(self, context: Any, choices: Any) -> Floats:
+        return self._run(context, choices, 0, "output")[0]
+
+    def _run(self, context: Any, choices: Any, k: int, *outputs: str) -> list[Array]:
+        return self._top({**context._asdict(), **choices._asdict(), "k": np.array([k])}, *outputs)
+
+
+def _with_every_score(top: bytes) -> bytes:
+    """Makes the input of the graph's last node, which keeps the best k, an output too."""
+    model = onnx.load_from_string(top)
+    model.graph.output.append(helper.make_tensor_value_info("output", TensorProto.FLOAT, None))
+    return bytes(model.SerializeToString())
 
 
 class ResidentNetwork(OnnxNetwork):

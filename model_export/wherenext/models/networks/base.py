@@ -79,6 +79,11 @@ class TorchNetwork(Network):
         scores, columns = self._model.log_probabilities(*inputs).topk(k)
         return scores.cpu().numpy(), columns.cpu().numpy()
 
+    @torch.no_grad()
+    def scores(self, context: Any, choices: Any) -> Floats:
+        inputs = tensors(context, self._device), tensors(choices, self._device)
+        return self._model.log_probabilities(*inputs).cpu().numpy()
+
 
 def tensors(arrays: Named, device: torch.device | str = "cpu") -> Any:
     """The same named tuple, of tensors."""
