@@ -102,7 +102,7 @@ def stack_settings(servers, tmp_path):
 @pytest.fixture(scope="session")
 def city_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data") / "city"
-    write_city(folder, end=NOW, users=120, days=35)
+    write_city(folder, end=NOW, users=120, days=35, interactions=False)
     return folder
 
 

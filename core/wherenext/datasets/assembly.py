@@ -28,18 +28,19 @@ def assemble(
     rows["places"] = listed.filter(_IS_SOUND).drop(PROBLEM)
     described = _described(mentions.filter(_IS_SOUND), rows["places"].filter(_IS_PLACED))
     if min_visits:
-        visits = rows.get("checkins", no_places).group_by(_ID).len()
+        visits = rows.get("checkins", rows.get("interactions", no_places)).group_by(_ID).len()
         kept = visits.filter(pl.col("len") >= min_visits).collect()["place_id"].implode()
         described = described.filter(_ID.is_in(kept))
-        for kind in rows.keys() & {"checkins", "places"}:
+        for kind in rows.keys() & {"checkins", "interactions", "places"}:
             report.count("filtered", _count(rows[kind].filter(~_ID.is_in(kept))))
             rows[kind] = rows[kind].filter(_ID.is_in(kept))
     _report_repeats(rows, report)
     rows["places"] = pl.concat([rows["places"], described])
-    if "checkins" in rows:
-        known = rows["places"].filter(_IS_PLACED | pl.col("merged_into").is_not_null())
-        unmatched = rows["checkins"].join(known, on="place_id", how="anti")
-        _tally(unmatched.select(_ID), "check-ins at a place that no file gives", report)
+    known = rows["places"].filter(_IS_PLACED | pl.col("merged_into").is_not_null())
+    for kind, words in (("checkins", "check-ins at"), ("interactions", "interactions with")):
+        if kind in rows:
+            unmatched = rows[kind].join(known, on="place_id", how="anti")
+            _tally(unmatched.select(_ID), f"{words} a place that no file gives", report)
     for kind, each in rows.items():
         report.count(kind, _count(each))
     # A rejected row may have held a flag, so its place is left as it is.
@@ -52,7 +53,7 @@ def assemble(
 
 
 def _described(mentions: pl.LazyFrame, listed: pl.LazyFrame) -> pl.LazyFrame:
-    """The places that only check-ins describe. The first to give a field stands."""
+    """The places that only events describe. The first to give a field stands."""
     merged = {name: pl.col(name).drop_nulls().first() for name in SCHEMA if name != "place_id"}
     merged |= {name: pl.col(name).max() for name, kind in PLACE_COLUMNS.items() if kind is bool}
     # Any one of them may be what marks a home.
@@ -70,7 +71,7 @@ def _report_repeats(rows: Mapping[str, pl.LazyFrame], report: Report) -> None:
 
     what = "place ids that are on several rows, which merge into one place"
     _tally(repeats(rows["places"].filter(_IS_PLACED), "place_id", "update_time"), what, report)
-    for kind in sorted(rows.keys() & {"checkins", "queries"}):
+    for kind in sorted(rows.keys() & {"checkins", "interactions", "queries"}):
         what = f"event ids that a user has on several rows of {kind}, which count once"
         _tally(repeats(rows[kind].drop_nulls("event_id"), "event_id", "user_id"), what, report)
 

@@ -1,11 +1,11 @@
-"""Reads a data folder: checkins, places, queries and weather, each in any supported format.
+"""Reads a data folder: checkins, interactions, places, queries and weather, in any format.
 
 Every command imports this module, so the readers and their libraries load only on first use.
 """
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import tzinfo
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,8 @@ from wherenext.datasets.readers.columns import Layout
 from wherenext.datasets.readers.items import ITEM_OF
 from wherenext.datasets.readers.report import Report, printable
 from wherenext.domain.events import Event
-from wherenext.domain.kinds import CHECK_INS, EVENT_KINDS, EventKind
+from wherenext.domain.interactions import subject_of
+from wherenext.domain.kinds import EVENT_KINDS, QUERIES, EventKind
 from wherenext.errors import InvalidInput
 from wherenext.v1.resources_pb2 import Place
 
@@ -42,20 +43,32 @@ def read_folder(folder: Path, zone: tzinfo | None = None, public: bool = False) 
         **events,
     )
     if not (any(events.values()) or dataset.places or dataset.weather):
-        raise InvalidInput(f"{folder} has no rows in a checkins, places, queries or weather file")
+        raise InvalidInput(
+            f"{folder} has no rows in a checkins, interactions, places, queries or weather file"
+        )
     return dataset
 
 
 def read_events(path: Path | None, kind: EventKind, zone: tzinfo | None) -> EventsByUser:
-    if kind is CHECK_INS:  # the bulk of most folders, so no message is made of each
-        columns = "user_id", "time", "place_id", "event_id"
-        batches = _batches(path, _file_name(kind), zone)
-        rows = (row for batch in batches for row in batch.select(columns).fill_null("").iter_rows())
-    else:
+    if kind is QUERIES:
         items = read_items(path, _file_name(kind), zone)
-        rows = ((item.user_id, *kind.to_event(item, clock.END_OF_TIME)) for item in items)
-    # Millions of events share one copy of each place id.
-    return events_by_user((r[0], Event(r[1], sys.intern(r[2]), *r[3:])) for r in rows)
+        events = ((item.user_id, kind.to_event(item, clock.END_OF_TIME)) for item in items)
+        return events_by_user(
+            (user, e._replace(subject=sys.intern(e.subject))) for user, e in events
+        )
+    batches = _batches(path, _file_name(kind), zone)
+    return events_by_user(event for batch in batches for event in _events_at_places(batch))
+
+
+def _events_at_places(batch: "pl.DataFrame") -> Iterator[tuple[str, Event]]:
+    """These are the bulk of most folders, so no message is made of each."""
+    subjects: Iterable[str] = batch["place_id"].to_list()
+    if "kind" in batch.columns:
+        subjects = map(subject_of, batch["kind"].to_list(), subjects)
+    rows = batch.select("user_id", "time", "event_id", "list_id").fill_null("").iter_rows()
+    # Millions of events share one copy of each subject.
+    for (user, time, event_id, list_id), subject in zip(rows, subjects, strict=True):
+        yield user, Event(time, sys.intern(subject), event_id, b"", 0, list_id)
 
 
 def read_items(path: Path | None, kind: str, zone: tzinfo | None) -> Iterator[Any]:

@@ -20,15 +20,21 @@ from wherenext.errors import InvalidInput
 
 # The columns of the files that `convert` writes.
 HEADERS = {
-    "checkins": ["user_id", "place_id", "time", "event_id"],
+    "checkins": ["user_id", "place_id", "time", "event_id", "list_id"],
     "queries": [
         *("user_id", "time", "query", "event_id", "latitude", "longitude"),
-        *("destination_latitude", "destination_longitude", "travel_mode"),
+        *("destination_latitude", "destination_longitude", "travel_mode", "list_id"),
     ],
+    "interactions": ["user_id", "place_id", "kind", "time", "event_id", "list_id"],
     "places": ["place_id", *PLACE_COLUMNS, "update_time"],
     "weather": ["time", "latitude", "longitude", "condition"],
 }
-_FIRST_PLACES_HEADER = [*HEADERS["places"][:7], "update_time"]  # folders of that shape are in use
+# Folders of these shapes are in use.
+_EARLIER_HEADERS = (
+    [*HEADERS["places"][:7], "update_time"],
+    HEADERS["checkins"][:-1],
+    HEADERS["queries"][:-1],
+)
 _WORDS = {"checkins": "check-ins"}
 
 Batches = Iterator[tuple[str, pl.DataFrame]]
@@ -71,9 +77,8 @@ def _read_plain(source: Source) -> Batches:
     if isinstance(table, Grid):
         _require_distinct(source)
     source.is_literal = table.path.name in (f"{kind}.csv.gz" for kind in HEADERS) and (
-        header in (*HEADERS.values(), _FIRST_PLACES_HEADER)
+        header in (*HEADERS.values(), *_EARLIER_HEADERS)
     )
-    report.taken_for = " and ".join(_WORDS.get(k, k) for k in kinds if not lacks(k, found))
     report.fields, needed = source.columns, source.needed()
     report.ignored = [column for column in header if column not in needed]
     for column in report.ignored:
@@ -82,6 +87,8 @@ def _read_plain(source: Source) -> Batches:
                 f"{column} is taken for the visit's own flag: if it is the place's, "
                 f"give `wherenext convert` --map {plain(column).removeprefix('is')}={column}"
             )
+    if "interactions" in kinds and (kind := events.kind_by_file_name(source)):
+        report.remarks.append(f"each row is taken for the kind {kind}, by the file's name")
     for frame in table.frames(needed):
         cells = Cells(frame, source)
         if kinds == ["places"]:
@@ -90,6 +97,8 @@ def _read_plain(source: Source) -> Batches:
             yield "weather", events.read_weather(cells)
         else:
             yield from events.read_events(cells, kinds)
+    held = [k for k in kinds if report.counts.get(k)] or [k for k in kinds if not lacks(k, found)]
+    report.taken_for = " and ".join(_WORDS.get(kind, kind) for kind in held)
 
 
 def _require_distinct(source: Source) -> None:
@@ -100,11 +109,11 @@ def _require_distinct(source: Source) -> None:
 
 
 def _checked_mentions(cells: Cells) -> pl.DataFrame:
-    """What is wrong with a mention does not reject its check-in."""
+    """What is wrong with a mention does not reject its event."""
     is_placed = pl.col("latitude").is_not_null()
     unplaced = cells.frame.filter(~is_placed)
     cells.frame = cells.frame.filter(is_placed)
     cells.frame = pl.concat([checked(cells, "places"), unplaced])
-    what = "check-ins whose details of their place were left out"
+    what = "events whose details of their place were left out"
     cells.note(pl.col(PROBLEM).is_not_null(), what, pl.col(PROBLEM))
     return cells.frame

@@ -2,18 +2,20 @@
 
 People have a home, a job, favourites and a daily rhythm; rain keeps them indoors. They search
 before some visits: for a kind of place and then its name, sometimes with a typo, and for what
-their route calls for.
+their route calls for. In the app they view, save and dismiss places, and ask for directions.
 """
 
 import csv
 import math
 import random
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from wherenext.common import clock
 from wherenext.datasets.synthetic_details import NOUNS, add_details, duplicate_of
+from wherenext.datasets.synthetic_interactions import Visit, interactions_around
 from wherenext.domain.place_fields import PLACE_COLUMNS, to_row
 from wherenext.v1.resources_pb2 import Location, Place
 
@@ -61,7 +63,14 @@ class _Person:
     visited: dict[str, list[_Place]] = field(default_factory=dict)
 
 
-def write_city(folder: Path, end: int, users: int = 300, days: int = 42, seed: int = 0) -> None:
+def write_city(
+    folder: Path,
+    end: int,
+    users: int = 300,
+    days: int = 42,
+    seed: int = 0,
+    interactions: bool = True,
+) -> None:
     """Writes a data folder whose last day ends before `end`."""
     city = _City(random.Random(seed), start=(end // clock.DAY - days) * clock.DAY, days=days)
     for number in range(1, users + 1):
@@ -79,6 +88,8 @@ def write_city(folder: Path, end: int, users: int = 300, days: int = 42, seed: i
         f"time user_id query {position} destination_latitude destination_longitude travel_mode",
         sorted(city.queries, key=lambda row: row[:2]),
     )
+    if interactions:
+        _write(folder / "interactions.csv", "time user_id place_id kind", city.interactions(seed))
     _write(
         folder / "weather.csv",
         f"time {position} condition",
@@ -114,6 +125,7 @@ class _City:
         self._districts = [self._around(CENTRE, 2.5) for _ in range(8)]
         self.check_ins: list[tuple[str, str, str]] = []
         self.queries: list[tuple[object, ...]] = []
+        self._outings: dict[str, list[Visit]] = defaultdict(list)
         self.skies = ["Clear"]
         while len(self.skies) < 24 * days:
             self.skies += [chance.choice(["Clear", "Clear", "Clouds", "Rain"])] * chance.randint(
@@ -163,9 +175,29 @@ class _City:
                     continue
                 hours = 24 * day + hour - 1 + chance.random()  # the city is an hour ahead of UTC
                 self.check_ins.append((self.time(hours), person.user_id, there.place_id))
-                if there not in (person.home, person.job) and chance.random() < 0.4:
-                    self._search(person, here, there, hours - 0.4)
+                if there not in (person.home, person.job):
+                    self._outings[person.user_id].append((hours, there.place_id))
+                    if chance.random() < 0.4:
+                        self._search(person, here, there, hours - 0.4)
                 here = there
+
+    def interactions(self, seed: int) -> list[tuple[str, ...]]:
+        chance = random.Random(f"interactions {seed}")  # its own, so that they change no visit
+        alternatives = {
+            place.place_id: [
+                other.place_id
+                for other in sorted(places, key=lambda p: math.dist(p.position, place.position))[
+                    1:9
+                ]
+            ]
+            for places in self._by_kind.values()
+            for place in places
+        }
+        return sorted(
+            (self.time(hours), user_id, place_id, kind)
+            for user_id, visits in self._outings.items()
+            for hours, place_id, kind in interactions_around(visits, alternatives, chance)
+        )
 
     def _outing(self, person: _Person, here: _Place, hour: int, is_raining: bool) -> _Place:
         weights = [

@@ -9,7 +9,8 @@ from typer import Option
 
 from wherenext.cli.options import Json, Public, Timezone, print_json
 from wherenext.common.console import say
-from wherenext.datasets.readers.columns import FIELDS, REQUIRED, Layout
+from wherenext.datasets.readers.columns import FIELDS, REQUIRED, Layout, plain
+from wherenext.datasets.readers.event_words import FILE_OF, SKIP
 from wherenext.datasets.readers.report import describe_counts, printable
 from wherenext.datasets.readers.values import DateOrder, zone_named
 from wherenext.errors import InvalidInput
@@ -30,6 +31,10 @@ def convert(
         Names, Option(metavar="COLUMNS", help="Keep these as attributes of places; '*' for all.")
     ] = None,
     ignore: Annotated[Names, Option(metavar="COLUMNS", help="Do not read these.")] = None,
+    kinds: Annotated[
+        Names,
+        Option("--kind", metavar="WORD=KIND", help="What rows of that kind are. May be repeated."),
+    ] = None,
     columns: Annotated[str, Option(help="For files with no header: names, with commas.")] = "",
     encoding: str = "utf-8-sig",
     timezone: Timezone = None,
@@ -47,6 +52,9 @@ def convert(
     mapped = dict(pair.partition("=")[::2] for pair in mapping or ())
     if any(field not in FIELDS or not column for field, column in mapped.items()):
         raise InvalidInput(f"--map takes FIELD=COLUMN, with a field among {', '.join(FIELDS)}")
+    words = {plain(w): kind.lower() for w, _, kind in (p.rpartition("=") for p in kinds or ())}
+    if any(kind not in (*FILE_OF, SKIP) or not word for word, kind in words.items()):
+        raise InvalidInput(f"--kind takes WORD=KIND, with one of {', '.join([*FILE_OF, SKIP])}")
     try:
         codecs.lookup(encoding)
     except LookupError:
@@ -58,6 +66,7 @@ def convert(
         date_order=date_order,
         kept=_split(keep),
         ignored=_split(ignore),
+        words=words,
     )
     result = conversion.convert(files, out, layout, zone_named(timezone), min_visits, public)
     counts, notes = result.whole.counts, result.whole.notes()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from wherenext.common import clock
 from wherenext.datasets.dataset import Dataset
-from wherenext.domain.kinds import EVENT_KINDS
+from wherenext.domain.kinds import CHECK_INS, EVENT_KINDS, INTERACTIONS, QUERIES
 from wherenext.gateway.map_page import DemoHints
 from wherenext.local.printing import print_places, print_suggestions
 from wherenext.settings import Settings
@@ -23,13 +23,15 @@ _SUGGESTED_USERS = 50
 
 def hints_of(dataset: Dataset, is_generated: bool) -> DemoHints:
     """People with a varied recent past."""
-    by_user = dataset.check_ins or dataset.queries
+    kind = next((k for k in (CHECK_INS, INTERACTIONS) if dataset.events(k)), QUERIES)
+    by_user = dataset.events(kind)
     variety = {user: len({e.subject for e in events[-30:]}) for user, events in by_user.items()}
     spots = {p.place_id: p.location for p in dataset.places if p.HasField("location")}
     users = {}
     for user in heapq.nlargest(_SUGGESTED_USERS, variety, key=variety.__getitem__):
         last = by_user[user][-1]
-        spot = spots.get(last.subject) if dataset.check_ins else last.as_query(user).location
+        place_id = kind.subject.item_id(last.subject)
+        spot = last.as_query(user).location if kind is QUERIES else spots.get(place_id)
         users[user] = clock.zone_name(spot.latitude, spot.longitude) if spot else "UTC"
     timelines = [events for kind in EVENT_KINDS for events in dataset.events(kind).values()]
     return DemoHints(

@@ -32,6 +32,10 @@ class Converted:
         return [(event.subject, event.time) for event in events]
 
     @property
+    def interactions(self):
+        return [event.subject for events in self.dataset.interactions.values() for event in events]
+
+    @property
     def rejected(self):
         path = self.folder / "rejected.jsonl"
         return list(map(json.loads, path.read_text().splitlines())) if path.exists() else []

@@ -1,9 +1,12 @@
+import gzip
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from wherenext.common import clock
+from wherenext.datasets.folder import read_folder
 from wherenext.datasets.readers.values import parse_time
+from wherenext.errors import InvalidInput
 
 T = 1709540100  # 2024-03-04T08:15:00Z
 
@@ -61,11 +64,85 @@ def test_a_rows_kind_comes_from_its_columns_or_is_stated(convert, header, rest, 
     assert (len(dataset.check_ins), len(dataset.queries)) == kinds
 
 
-def test_a_kind_that_is_unknown_is_named_and_left_out(convert):
-    rows = (f"u,{kind},{kind},{T}" for kind in ("visit", "place_viewed", "blocked"))
-    done = convert(a_csv="\n".join(["user,action,place,time", *rows]), fails=True)
-    assert [place for place, _ in done.visits] == ["visit"]
-    assert "unknown kind 'place_viewed': 1" in done.printed and len(done.rejected) == 2
+SPELLINGS = {
+    "view": "VIEW viewed Click tapped place_viewed view_item select_content PlaceDetailsOpened",
+    "save": "Save saved favorite Favourited bookmark place_liked add_to_wishlist favorite_added",
+    "directions": "Directions navigate get_directions directions_clicked navigation_started",
+    "dismiss": "DISMISS dismissed hide_place not_interested dislike",
+}
+
+
+@pytest.mark.parametrize("kind", SPELLINGS)
+def test_an_apps_word_for_an_interaction_never_makes_a_check_in(convert, kind):
+    words = SPELLINGS[kind].split()
+    rows = (f"u,{word},p{n},{T + n}" for n, word in enumerate(words))
+    done = convert(a_csv="\n".join(["user,type,place,time", *rows]))
+    assert done.interactions == [f"{kind}:p{n}" for n in range(len(words))] and not done.visits
+    assert "a.csv: interactions;" in done.printed and f"taken for {kind}: 1" in done.printed
+
+
+@pytest.mark.parametrize("word", ["place_blocked", "impression", "unfavorite", "call"])
+def test_a_kind_that_is_unknown_is_named_and_left_out_until_it_is_explained(convert, word):
+    assert convert(a_csv=f"user,type,place,time\nu,{word},p,{T}", fails=True).rejected
+    rows = f"user,action,place,time\nu,visit,a,{T}\nu,{word},b,{T}"
+    done = convert(a_csv=rows, fails=True)
+    assert [place for place, _ in done.visits] == ["a"] and not done.interactions
+    assert f"unknown kind '{word}': 1" in done.printed
+    assert f"--kind {word}=KIND" in done.rejected[0]["reason"]
+    assert convert(f"--kind={word.upper()}=dismiss", a_csv=rows).interactions == ["dismiss:b"]
+    assert "rows that --kind skips: 1" in convert(f"--kind={word}=skip", a_csv=rows).printed
+    assert "--kind takes" in convert(f"--kind={word}=ban", a_csv=rows, fails=True).error
+
+
+def test_a_file_with_no_kind_that_is_named_for_an_interaction_holds_no_check_ins(convert):
+    rows = f"user,place,time\nu,p,{T}"
+    done = convert(Favorites_csv=rows, log_csv=rows)
+    assert done.interactions == ["save:p"] and len(done.visits) == 1
+    assert "by the file's name" in done.printed
+
+
+@pytest.mark.parametrize(("position", "places"), [("lat,lon", []), ("venue_lat,venue_lon", ["p"])])
+def test_where_someone_was_as_they_viewed_a_place_is_not_where_it_is(convert, position, places):
+    done = convert(a_csv=f"user,place,event,time,{position}\nu,p,view,{T},1,2\n")
+    assert list(done.places) == places
+    assert ("interactions with a place that no file gives" in done.printed) != bool(places)
+
+
+def test_every_kind_of_event_keeps_its_ids(convert):
+    rows = (f"u,{kind},p,rye,{T},e,L-{kind}" for kind in ("checkin", "search", "save"))
+    dataset = convert(
+        a_csv="\n".join(["user,event,place,query,time,eventId,listId", *rows])
+    ).dataset
+    events = [each["u"][0] for each in (dataset.check_ins, dataset.queries, dataset.interactions)]
+    assert [(event.subject, event.event_id, event.list_id) for event in events] == [
+        ("p", "e", "L-checkin"),
+        ("rye", "e", "L-search"),
+        ("save:p", "e", "L-save"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "message"),
+    [
+        ("interactions", f"user,place,time\nu,p,{T}", "no column named kind"),
+        ("interactions", f"user,place,kind,time\nu,p,poke,{T}", "line 2: kind 'poke' is unknown"),
+        ("interactions", f"user,place,kind,time\nu,p,,{T}", "line 2: kind is empty"),
+        ("interactions", f"user,place,kind,time\nu,p,visit,{T}", "belongs in the checkins file"),
+        ("checkins", f"user,place,kind,time\nu,p,view,{T}", "belongs in the interactions file"),
+        ("checkins", f"user,place,list_id,time\nu,p,{'x' * 999},{T}", "line 2: list_id"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_folder_with_a_doubtful_event_says_why(tmp_path, name, rows, message):
+    (tmp_path / f"{name}.csv").write_text(rows)
+    with pytest.raises(InvalidInput, match=message):
+        read_folder(tmp_path)
+
+
+def test_a_folder_that_was_converted_without_list_ids_still_means_what_it_says(tmp_path):
+    rows = f"user_id,place_id,time,event_id\nNone,NA,{T},\n"
+    (tmp_path / "checkins.csv.gz").write_bytes(gzip.compress(rows.encode()))
+    assert read_folder(tmp_path).check_ins["None"][0].subject == "NA"
 
 
 def test_one_persons_export_lacks_only_its_user(convert):

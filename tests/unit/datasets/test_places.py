@@ -198,7 +198,7 @@ def test_what_is_over_a_limit_is_cut_and_the_place_stays(convert):
 TEXTS = st.sampled_from([None, "a", "\0a", "\x1c", "é" * 128, "é" * 129, "é" * 257])
 TIMES = st.sampled_from([0, 1, clock.now(), clock.END_OF_TIME])
 DEGREES = st.sampled_from([0.0, -90.0, 90.5, 180.0, -180.5, float("nan"), float("inf")])
-EVENT = {"user_id": TEXTS, "event_id": TEXTS, "time": TIMES}
+EVENT = {"user_id": TEXTS, "event_id": TEXTS, "list_id": TEXTS, "time": TIMES}
 POSITION = {"latitude": DEGREES, "longitude": DEGREES}
 LISTS = st.builds(lambda n, size: json.dumps(["é" * size] * n), *[st.integers(1, 300)] * 2)
 ROWS = {

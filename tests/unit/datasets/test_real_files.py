@@ -23,6 +23,7 @@ def facts(done):
         "flagged": [place.HasField("private") for place in places],
         "visited": [place for place, _ in done.visits],
         "times": [clock.iso(time)[:16] for _, time in done.visits],
+        "interactions": done.interactions,
         "queries": len(dataset.queries),
         "rejected": len(done.rejected),
     }
@@ -32,7 +33,7 @@ CASES = {
     "visit-private-flag.csv": {"flagged": [False, False]},
     "visitor-name.csv": {"names": [BAKERY]},
     "visit-with-note.csv": {"visited": ["p1", "p2", "p1"], "queries": 0},
-    "mixed-events.csv": {"visited": ["p1"], "rejected": 2},
+    "mixed-events.csv": {"visited": ["p1"], "interactions": ["view:p2"], "rejected": 1},
     "osm-with-editor.geojson": {"ids": ["node/11"], "visited": []},
     "osm-place-tag.geojson": {"ids": ["node/11", "node/12"]},
     "row-number-id.geojson row-number-id-visits.csv": {"ids": ["p17", "p42"]},

@@ -9,6 +9,7 @@ from tests.support.builders import NOW
 from wherenext.common import clock
 from wherenext.datasets.folder import read_folder
 from wherenext.datasets.synthetic import CENTRE, write_city
+from wherenext.domain.interactions import kind_and_place
 from wherenext.domain.place_fields import PLACE_FIELDS, set_fields
 
 
@@ -16,7 +17,19 @@ def test_the_generated_city_is_the_same_for_a_seed(tmp_path):
     for name in ("one", "two"):
         write_city(tmp_path / name, end=NOW, users=5, days=7)
     one, two = ({p.name: p.read_bytes() for p in (tmp_path / n).iterdir()} for n in ("one", "two"))
-    assert one == two and len(one) == 4
+    assert one == two and len(one) == 5
+
+
+def test_interactions_are_of_every_kind_and_change_nothing_else(tmp_path, city):
+    write_city(tmp_path / "city", end=NOW, users=120, days=35)
+    busy = read_folder(tmp_path / "city")
+    assert (busy.check_ins, busy.queries) == (city.check_ins, city.queries)
+    done = [(u, *kind_and_place(e.subject)) for u, es in busy.interactions.items() for e in es]
+    kinds = Counter(kind for _, kind, _ in done)
+    assert kinds["view"] > kinds["directions"] > kinds["save"] > kinds["dismiss"] > 0
+    assert max(events[-1].time for events in busy.interactions.values()) < NOW
+    visited = {(user, e.subject) for user, events in city.check_ins.items() for e in events}
+    assert all(((u, p) in visited) == (kind != "dismiss") for u, kind, p in done if kind != "view")
 
 
 @pytest.mark.parametrize("month", [4, 11])  # the clocks change in the weeks before

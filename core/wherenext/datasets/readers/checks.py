@@ -30,6 +30,7 @@ from wherenext.errors import InvalidInput
 _CHECKS: dict[str, Callable[[Any, int], None]] = {
     "checkins": validation.check_check_in,
     "queries": validation.check_query,
+    "interactions": validation.check_interaction,
     "places": validation.check_place,
     "weather": validation.check_observation,
 }
@@ -62,6 +63,7 @@ def _plainly_passes(name: str, now: int) -> pl.Expr:
         return values.is_between(-largest, largest).fill_null(True)
     rules = {
         "event_id": values.str.len_chars() <= MAX_ID_LENGTH,
+        "list_id": values.str.len_chars() <= MAX_ID_LENGTH,
         "time": values.is_between(1, now),
         "update_time": values.is_between(1, now),
         "prominence": values.is_between(0, 1),

@@ -26,10 +26,12 @@ _TIME = {
 _PLACE_IDS = "placeid venueid poiid locationid spotid itemid"
 _OTHER_PLACE_IDS = "businessid fsqplaceid fsqid place venue poi"
 _EVENT = {
-    "event_id": "eventid checkinid queryid",
+    "event_id": "eventid checkinid queryid interactionid",
+    "list_id": "listid",
     "user_id": "userid user uid customerid accountid",
     "place_id": f"{_PLACE_IDS} {_OTHER_PLACE_IDS}",  # a bare `id` would be the event's
-    "kind": "eventtype eventname eventkind event action kind type",
+    "kind": "interactiontype interactionkind eventtype eventname eventkind actiontype interaction"
+    " event action kind type activitytype activity",
     **_TIME,
     **_POSITION,
     "query": "query querytext searchterm searchquery",
@@ -81,11 +83,12 @@ PLACE_DETAILS = tuple(_DETAILS)
 REQUIRED = {
     "checkins": ("user_id", "place_id", "time"),
     "queries": ("user_id", "time", "query"),
+    "interactions": ("user_id", "place_id", "kind", "time"),
     "places": ("place_id", "latitude", "longitude"),
     "weather": ("time", "latitude", "longitude", "condition"),
 }
 _STAND_INS = {"time": "date", "latitude": "geometry", "longitude": "geometry"}
-_EVENTS = ("checkins", "queries")
+_EVENTS = ("checkins", "queries", "interactions")
 
 Columns = dict[str, list[str]]  # by field; a row's value is in the first that is not empty
 
@@ -101,6 +104,7 @@ class Layout:
     date_order: DateOrder | None = None
     kept: Sequence[str] = ()  # columns that become attributes; "*" for all that feed no field
     ignored: Sequence[str] = ()
+    words: Mapping[str, str] = field(default_factory=dict)  # each one's kind of event; `plain`
 
     def resolve(self, header: Sequence[str]) -> tuple[list[str], Columns]:
         """The kinds that the file comes closest to holding, and their fields' columns."""

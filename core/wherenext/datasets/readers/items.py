@@ -5,13 +5,25 @@ from typing import Any
 
 from wherenext.common import clock
 from wherenext.domain import place_fields
-from wherenext.v1.resources_pb2 import CheckIn, Location, Place, Query, Route, WeatherObservation
+from wherenext.v1.resources_pb2 import (
+    CheckIn,
+    Interaction,
+    Location,
+    Place,
+    Query,
+    Route,
+    WeatherObservation,
+)
 
 Values = dict[str, Any]  # by the columns of a data folder's file
 
 
 def _check_in(row: Values) -> CheckIn:
     return CheckIn(place_id=row["place_id"], **_of_event(row))
+
+
+def _interaction(row: Values) -> Interaction:
+    return Interaction(place_id=row["place_id"], kind=row["kind"], **_of_event(row))
 
 
 def _query(row: Values) -> Query:
@@ -34,8 +46,8 @@ def _observation(row: Values) -> WeatherObservation:
 
 
 def _of_event(row: Values) -> Values:
-    time = clock.timestamp(row["time"])
-    return {"event_id": row["event_id"], "user_id": row["user_id"], "event_time": time}
+    ids = {name: row[name] for name in ("event_id", "user_id", "list_id")}
+    return ids | {"event_time": clock.timestamp(row["time"])}
 
 
 def _location(row: Values, start: str = "") -> Location | None:
@@ -46,6 +58,7 @@ def _location(row: Values, start: str = "") -> Location | None:
 ITEM_OF: dict[str, Callable[[Values], Any]] = {
     "checkins": _check_in,
     "queries": _query,
+    "interactions": _interaction,
     "places": _place,
     "weather": _observation,
 }

@@ -31,9 +31,11 @@ _MAX_PAGES = 1_000_000
 
 def recent_activity(archive: Archive, since: int) -> Iterator[tuple[list[Page], list[Reaction]]]:
     """Of each sampled user, after merges of users and of places, and without what is deleted."""
-    removals = archive.removals()
     if not (served := _served(archive, since)):
         return
+    # Not `Archive.removals`, which reads every event. What deletes a recent one is recent too.
+    deletions = [table for _, table in archive.tables(Topic.DELETIONS)]
+    removals = as_batch(Topic.DELETIONS, _joined(Topic.DELETIONS, deletions))
     survivors, pages = _survivors(archive, removals), defaultdict(list)
     for rows in served.to_batches(10_000):
         for row in rows.to_pylist():
