@@ -127,6 +127,18 @@ def test_chosen_views_have_the_figures_of_a_whole_run_and_cost_only_their_questi
         evaluate(task, ["fallback"], TEST, [0], NOTHING, only_views=["listed"])
 
 
+def test_as_served_a_list_leaves_out_where_the_user_is(city):
+    stays = {u: [*es, es[-1]._replace(time=es[-1].time + 1)] for u, es in city.check_ins.items()}
+    task = RecommendTask(replace(city, check_ins=stays), Split("last"), Vocabulary({}))
+    chosen = ["visit time withheld", AS_SERVED]
+    views = evaluate(
+        task, ["tuned-counts", "fallback"], TEST, [0], NOTHING, only_views=chosen
+    ).views
+    for name in ("tuned-counts", "fallback"):
+        bare, served = (views[view].models[name]["recall@10"].mean for view in chosen)
+        assert bare > 0.5 and served == 0
+
+
 def test_newcomers_are_the_labels_with_one_to_three_earlier_visits(city):
     few = {user: events[: n % 8] for n, (user, events) in enumerate(city.check_ins.items())}
     task = RecommendTask(replace(city, check_ins=few), Split("last"), Vocabulary({}))

@@ -32,7 +32,7 @@ def evaluate(
     data: Data,
     task: Annotated[
         Literal["recommend", "suggest"] | None,
-        Option(help="Defaults to recommend, given check-ins."),
+        Option(help="Defaults to recommend, given check-ins or interactions."),
     ] = None,
     split: Literal["time", "last"] = "time",
     validation_from: Annotated[
@@ -82,7 +82,7 @@ def evaluate(
         else None,
         test_from=parse_time("--test-from", test_from, zone) if test_from else None,
     )
-    job = TASKS[task or ("recommend" if dataset.check_ins else "suggest")](
+    job = TASKS[task or ("recommend" if "recommend" in dataset.tasks() else "suggest")](
         dataset, cuts, Vocabulary({})
     )
     named = models or [DEFAULT_MODELS[job.name]]

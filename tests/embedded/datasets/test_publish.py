@@ -23,6 +23,22 @@ async def test_loading_twice_changes_nothing_and_says_what_is_withheld(served, c
     assert counts["places_withheld"] == len(withheld) == 122
 
 
+async def test_a_folders_interactions_reach_the_windows_with_their_ids(empty, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    (folder / "Interactions.csv").write_text(
+        "user,place,action,time,list_id\nada,p,Favorited,2024-03-04T08:15Z,L\n"
+    )
+    counts = await load(read_folder(folder), remote_handler(empty.channel, "Publish"))
+    await empty.settle()
+    [saved] = (await empty.call("GetUser", user_id="ada")).interactions
+    assert (counts["interactions"], saved.kind, saved.place_id, saved.list_id) == (
+        1,
+        "save",
+        "p",
+        "L",
+    )
+
+
 PLACES = "place_id,name,latitude,longitude,private\np,Bar,40.5,-3.25,false\n"
 
 

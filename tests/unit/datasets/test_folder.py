@@ -106,5 +106,5 @@ def test_a_folder_says_what_it_leaves_out(tmp_path, capsys):
 
 
 def test_a_view_is_not_read_as_a_check_in(tmp_path):
-    with pytest.raises(InvalidInput, match="line 2: kind 'view' is unknown"):
+    with pytest.raises(InvalidInput, match="line 2: kind 'view' belongs in the interactions file"):
         read(tmp_path, "checkins.csv", "user,place,time,event\nu,p,1333454400,view\n")

@@ -22,7 +22,7 @@ from wherenext.datasets.readers.lists import parse_list, parse_map
 from wherenext.datasets.readers.places import SCHEMA
 from wherenext.datasets.readers.report import Report
 from wherenext.datasets.readers.table import LINE, PROBLEM
-from wherenext.domain.validation import check_check_in, check_place, check_query
+from wherenext.domain.validation import check_check_in, check_interaction, check_place, check_query
 
 POINT = shapely.Point(10.74, 59.91)
 POSTGIS = shapely.to_wkb(shapely.set_srid(POINT, 4326), hex=True, include_srid=True)
@@ -203,6 +203,7 @@ POSITION = {"latitude": DEGREES, "longitude": DEGREES}
 LISTS = st.builds(lambda n, size: json.dumps(["é" * size] * n), *[st.integers(1, 300)] * 2)
 ROWS = {
     "checkins": (check_check_in, EVENT | {"place_id": TEXTS}),
+    "interactions": (check_interaction, EVENT | {"place_id": TEXTS, "kind": st.just("save")}),
     "queries": (
         check_query,
         EVENT | POSITION | {f"destination_{name}": DEGREES for name in POSITION}
@@ -219,6 +220,7 @@ SOUND = {
     "user_id": "u",
     "place_id": "p",
     "query": "q",
+    "kind": "save",
     "time": 1,
     "latitude": 1.0,
     "longitude": 1.0,

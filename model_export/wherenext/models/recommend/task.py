@@ -1,7 +1,7 @@
 """Recommend, for training and evaluation. Ranks come through the serving path and its rules."""
 
 from collections.abc import Collection, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -23,11 +23,13 @@ from wherenext.models.training.metrics import MISS
 from wherenext.models.training.task import View
 from wherenext.ranking.base import Network, Ranker
 from wherenext.ranking.recommend.candidates import RecommendCandidates
+from wherenext.ranking.recommend.defaults import switch_on_defaults
 from wherenext.ranking.recommend.fallback import RecommendFallback
 from wherenext.ranking.recommend.inputs import place_features
+from wherenext.ranking.recommend.lists import ListMaker
 from wherenext.ranking.recommend.ranker import RecommendRanker
 from wherenext.ranking.recommend.request import RecommendInput
-from wherenext.ranking.spatial_index import SpatialIndex
+from wherenext.ranking.spatial_index import SMALL_CATALOGUE, SpatialIndex
 from wherenext.ranking.vocabulary import Vocabulary
 
 _BASELINES: dict[str, type[Model]] = {
@@ -43,6 +45,7 @@ _BASELINES: dict[str, type[Model]] = {
 class _Question(NamedTuple):
     timed: bool = False
     exclude_visited: bool = False
+    as_served: bool = False
 
 
 AS_SERVED = "as served, time withheld"
@@ -55,12 +58,18 @@ _VIEWS = {
     "exclude_visited, first-ever visits, time withheld": (_Question(exclude_visited=True), "first"),
     "1 to 3 earlier visits, time withheld": (_Question(), "newcomers"),
     "listed labels, time withheld": (_Question(), "listed"),
+    AS_SERVED: (_Question(as_served=True), "all"),
+    "as served, exclude_visited, first-ever visits, time withheld": (
+        _Question(exclude_visited=True, as_served=True),
+        "first",
+    ),
     "visit time given": (_Question(timed=True), "all"),
     "returns": (_Question(timed=True), "returns"),
     "first-ever visits": (_Question(timed=True), "first"),
     "exclude_visited, first-ever visits": (_Question(timed=True, exclude_visited=True), "first"),
     "1 to 3 earlier visits, time given": (_Question(timed=True), "newcomers"),
     "listed labels, time given": (_Question(timed=True), "listed"),
+    "as served, time given": (_Question(timed=True, as_served=True), "all"),
 }
 
 
@@ -85,17 +94,26 @@ class RecommendTask:
         labels: Ints,
         timed: bool = True,
         exclude_visited: bool = False,
+        as_served: bool = False,
     ) -> Ints:
-        """Every place is ranked."""
+        """By the papers' protocol, every place is ranked and no rule applies.
+
+        As served, a large catalogue has its candidates chosen, and lists get the default rules.
+        """
         timeline, catalogue = self.timeline, self.timeline.catalogue
+        pool = RecommendCandidates(catalogue, SMALL_CATALOGUE if as_served else np.inf)
         ranker: Ranker[RecommendInput] = (
-            RecommendRanker(
-                network, timeline.vocabulary, catalogue, RecommendCandidates(catalogue, np.inf)
-            )
+            RecommendRanker(network, timeline.vocabulary, catalogue, pool)
             if network
             else RecommendFallback(catalogue, SpatialIndex(catalogue))
         )
-        return replayed_ranks(timeline, ranker, labels, timed, exclude_visited)
+        if not as_served:
+            return replayed_ranks(timeline, ranker, labels, timed, exclude_visited)
+        lists, defaults = (
+            ListMaker(catalogue, ranker),
+            partial(switch_on_defaults, catalogue=catalogue),
+        )
+        return replayed_ranks(timeline, lists, labels, timed, exclude_visited, defaults)
 
     def served_ranks(self, network: Network | None, labels: Ints) -> Ints:
         """Every other label without its time, as Recommend is asked by default."""
