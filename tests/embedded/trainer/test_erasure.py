@@ -200,7 +200,7 @@ async def merge_and_delete(api):
         queries=[query("phone", "secret clinic"), query("phone", "tapas")],
         interactions=[interaction("phone", kind, "bar") for kind in ("save", "dismiss")],
     )
-    await api.suggest("ada")
+    await api.suggest("ada", "far")
     await api.call("MergeUsers", user_id="ada", from_user_id="phone")
     assert await api.suggest("ada", "secret") == ["secret clinic"]
     await api.call("DeleteEvents", user_id="ada", event_ids=["7"], query_texts=["Secret Clinic"])
