@@ -103,15 +103,14 @@ def evaluate(
         if report and model_name in named and (attention := page.attention_map(job, model, part)):
             maps[model_name] = attention
 
-    rivals = evaluation.rivals_of(job)
-    model_names += rivals if baselines else ()
+    model_names += evaluation.rivals_of(job) if baselines else ()
     result = evaluation.evaluate(
         job, model_names, part, range(seeds), listed, keep_attention, views or ()
     )
     verdict = verdict_of(result)
     title = f"{job.name} on {dataset.name}: {split} split, {on} part, {seeds} seed(s)"
     if report is not None:
-        report.write_text(page.render(title, result, verdict, rivals, maps), encoding="utf-8")
+        report.write_text(page.render(title, result, verdict, job, maps), encoding="utf-8")
     if as_json:
         about = {"task": job.name, "data": dataset.name, "split": split, "on": on, "seeds": seeds}
         print_json(about | {"verdict": verdict and asdict(verdict)} | asdict(result))

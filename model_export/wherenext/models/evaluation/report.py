@@ -13,7 +13,7 @@ from jinja2 import Environment
 from matplotlib.figure import Figure
 
 from wherenext.common.arrays import Floats
-from wherenext.models.evaluation.evaluate import Evaluation, ViewResult
+from wherenext.models.evaluation.evaluate import Evaluation, ViewResult, rivals_of
 from wherenext.models.evaluation.verdict import Verdict
 from wherenext.models.networks.base import Model, TorchNetwork, tensors
 from wherenext.models.recommend.caran import Caran
@@ -50,10 +50,10 @@ def render(
     title: str,
     evaluation: Evaluation,
     verdict: Verdict | None,
-    baselines: tuple[str, ...],
+    task: Task,
     maps: Mapping[str, AttentionMap],
 ) -> str:
-    first = next(iter(evaluation.views.values()))
+    first, baselines = next(iter(evaluation.views.values())), rivals_of(task)
     template = (
         files("wherenext.models.evaluation").joinpath("report.html").read_text(encoding="utf-8")
     )
@@ -63,6 +63,7 @@ def render(
         .render(
             title=title,
             verdict=verdict,
+            is_recommend=task.name == "recommend",
             views=evaluation.views,
             bars={name: _png(_bars(view, baselines)) for name, view in evaluation.views.items()},
             sweeps={name: _png(_sweep(name, points)) for name, points in _sweeps(first).items()},

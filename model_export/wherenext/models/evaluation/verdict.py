@@ -61,9 +61,12 @@ def verdict_of(evaluation: Evaluation) -> Verdict | None:
         sentences.append(
             f"The fallback, which answers until a model is live, has {fallback['mrr@10'].mean:.3f}."
         )
-    behind = [name for name, each in standings.items() if each.outcome == "behind"]
-    if behind and main.outcome != "behind":
-        sentences.append(f"It is behind a rival in {len(behind)} of the {len(views)} views.")
+    if len(views) > 1:
+        outcomes = [each.outcome for each in standings.values()]
+        sentences.append(
+            f"Of the {len(views)} views, it is ahead in {outcomes.count('ahead')} and behind in "
+            f"{outcomes.count('behind')}."
+        )
     explanation = " ".join(sentences)
     return Verdict(model, main.outcome, headline.format(model), explanation, [*standings.values()])
 
