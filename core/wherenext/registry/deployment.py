@@ -50,7 +50,6 @@ class Trial:
 
     version: str
     share: float
-    had_live_model: bool  # at its start
     start_micros: int
     end_micros: int = 0  # while it runs
 
@@ -73,7 +72,7 @@ def latest_trial(decisions: Iterable[Decision]) -> Trial | None:
         if (state.trial, state.share) == before:
             continue
         if state.trial:
-            trial = Trial(state.trial, state.share, bool(state.live), decision.time_micros)
+            trial = Trial(state.trial, state.share, decision.time_micros)
         elif trial:
             trial.end_micros = decision.time_micros
     return trial

@@ -118,10 +118,10 @@ def test_a_trial_lasts_through_new_live_models_and_starts_again_with_a_new_share
         )
 
     steps = [("tried", "b", 0.1), ("trained", "a", 0), ("tried", "b", 0.1)]
-    assert trial_after() is None and trial_after(*steps) == Trial("b", 0.1, False, 1)
-    assert trial_after(*steps, ("tried", "b", 0.5)) == Trial("b", 0.5, True, 4)
+    assert trial_after() is None and trial_after(*steps) == Trial("b", 0.1, 1)
+    assert trial_after(*steps, ("tried", "b", 0.5)) == Trial("b", 0.5, 4)
     for end in (("tried", "", 0), ("promoted", "b", 0)):
-        assert trial_after(*steps, end, ("trained", "c", 0)) == Trial("b", 0.1, False, 1, 4)
+        assert trial_after(*steps, end, ("trained", "c", 0)) == Trial("b", 0.1, 1, 4)
 
 
 def test_the_list_compares_only_figures_of_the_same_labels_and_says_why_one_lost(tmp_path):

@@ -161,13 +161,13 @@ def test_a_lift_is_of_the_trials_own_days_and_no_one_user_decides_it(report):
     items = []
     for user, is_tried in users.items():
         items += served("a", -60, user=user), check_in(user, "a", -50)  # before the trial
-        items += served("b", 5, "page", user, RELATED), served("b", 6, "map", user, "")
+        items += (served("b", 5, "page", user, RELATED),)
         items += (served("a", 10, user=user, version="v2" if is_tried else "v1"),)
         items += (check_in(user, "a" if is_tried else "b", 20),)
     busy = next(user for user, is_tried in users.items() if not is_tried)
     for minutes in range(100, 298):
         items += served("a", minutes, user=busy), check_in(busy, "a", minutes + 0.5)
-    [trial] = report(*items, trials={"recommend": Trial("v2", 0.5, True, NOW)})["trials"]
+    [trial] = report(*items, trials={"recommend": Trial("v2", 0.5, NOW)})["trials"]
 
     assert [(each["surface"], each["of"]) for each in trial["lifts"]] == [
         (surface, base) for surface in (None, "home") for base in ("followed", "served")
@@ -177,5 +177,5 @@ def test_a_lift_is_of_the_trials_own_days_and_no_one_user_decides_it(report):
     assert overall["live"] == {"users": 40 - tried, "rate": pytest.approx(198 / 199 / (40 - tried))}
     assert 0.5 < overall["low"] < overall["lift"] < overall["high"] <= 1
 
-    [unserved] = report(*items, trials={"recommend": Trial("refused", 0.5, True, NOW)})["trials"]
+    [unserved] = report(*items, trials={"recommend": Trial("refused", 0.5, NOW)})["trials"]
     assert unserved["lifts"] == []

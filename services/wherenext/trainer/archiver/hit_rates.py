@@ -87,13 +87,12 @@ def _counts(results: Sequence[tuple[bool, bool]]) -> dict[str, int]:
 
 
 def _lifts(results: _Results, task: TaskName, trial: Trial) -> Iterator[dict[str, Any]]:
-    """Users count for the side that they were assigned to, and only while the trial ran."""
-    # Beside a live model, the fallback answers new users on both sides alike.
-    ignored = (RELATED, "") if trial.had_live_model else (RELATED,)
+    """Users count for the side that they were assigned to, even where the fallback answered them:
+    two models may leave different users to it."""
     by_surface: dict[str | None, dict[bytes, list[tuple[bool, bool]]]] = {None: defaultdict(list)}
     has_served = False
     for showing, result in results.items():
-        if showing.task == task and showing.version not in ignored and trial.ran_at(showing.time):
+        if showing.task == task and showing.version != RELATED and trial.ran_at(showing.time):
             by_surface.setdefault(showing.surface, defaultdict(list))[showing.user].append(result)
             has_served |= showing.version == trial.version
     for surface in sorted(by_surface, key=lambda name: name or "") if has_served else ():
