@@ -5,11 +5,12 @@ import numpy as np
 
 from wherenext.common import clock
 from wherenext.common.arrays import Bools, Ints, is_among
-from wherenext.domain.distinct_users import NO_ONE
+from wherenext.domain.distinct_users import NO_ONE, Sample
 from wherenext.domain.visibility import MIN_USERS_FOR_A_PATTERN
 from wherenext.ranking.catalogue import Catalogue
 
 _LATELY_SHARE = 10  # one in so many of a place's visitors, or every large place would be busy
+_WEEK_SECONDS, _MOST_KNOWN = clock.WEEK // clock.SECOND, 50_000
 _NONE = np.zeros(0, np.int64)
 
 
@@ -34,13 +35,29 @@ def shared_visitors(catalogue: Catalogue, row: int, rows: Ints) -> Ints:
     return counts * (counts >= MIN_USERS_FOR_A_PATTERN)
 
 
-def is_popular_lately(catalogue: Catalogue, row: int, now: int) -> bool:
-    """By the week up to that moment."""
-    crowd = catalogue.crowd
-    if (sampled := len(crowd.verified.get(row, NO_ONE).members)) < MIN_USERS_FOR_A_PATTERN:
-        return False
-    people = crowd.recent_visitors(row, (now - clock.WEEK) // clock.SECOND, now // clock.SECOND)
-    return people >= MIN_USERS_FOR_A_PATTERN and people * _LATELY_SHARE >= sampled
+class PopularLately:
+    """Whether enough people came in the week up to a moment."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._crowd = catalogue.crowd
+        # By row: its sample, the second since which enough of them have come, and the latest one.
+        self._known: dict[int, tuple[Sample, int, int]] = {}
+
+    def holds(self, row: int, now: int) -> bool:
+        sample = self._crowd.verified.get(row, NO_ONE)
+        if (people := len(sample.members)) < MIN_USERS_FOR_A_PATTERN:
+            return False
+        needed = max(MIN_USERS_FOR_A_PATTERN, people // _LATELY_SHARE)
+        known = self._known.get(row)
+        if known is None or known[0] is not sample:
+            if len(self._known) >= _MOST_KNOWN:
+                self._known.clear()
+            latest = np.sort(sample.seconds.max(1))
+            known = self._known[row] = sample, latest.item(-needed), latest.item(-1)
+        until = now // clock.SECOND
+        if known[1] <= (since := max(until - _WEEK_SECONDS, 0)):
+            return False
+        return known[2] <= until or self._crowd.recent_visitors(row, since, until) >= needed
 
 
 def _has_enough(catalogue: Catalogue, rows: int | Ints) -> Bools:

@@ -40,14 +40,19 @@ def groups_like(catalogue: Catalogue, groups: PlaceGroups, row: int) -> list[Gro
     return found or [groups.sharing("category_sets", row)]  # the others without a category
 
 
-def most_alike(catalogue: Catalogue, row: int, rows: Ints, point: Floats, count: int) -> Alike:
-    """The best of `rows` for someone at that point, without the place itself."""
-    rows = rows[rows != row]
-    alike = Alike(rows, _likeness_of_kind(catalogue, row, rows))
-    if len(rows) > count:
-        kept = best_first(catalogue, rows, alike.weights(catalogue, point), count)
-        alike = Alike(rows[kept], alike.likeness[kept])
-    return Alike(alike.rows, alike.likeness + _likeness_in_detail(catalogue, row, alike.rows))
+def most_alike(catalogue: Catalogue, row: int, point: Floats, count: int, rows: Ints) -> Ints:
+    """The best of `rows` by kind alone, for someone at that point. Ascending, if they are."""
+    rows = rows.compress(rows != row)
+    if len(rows) <= count:
+        return rows
+    weights = Alike(rows, _likeness_of_kind(catalogue, row, rows)).weights(catalogue, point)
+    return rows.take(np.sort(best_first(catalogue, rows, weights, count)))
+
+
+def compared(catalogue: Catalogue, row: int, rows: Ints) -> Alike:
+    """It reads each place, so it is for a short list."""
+    likeness = _likeness_of_kind(catalogue, row, rows) + _likeness_in_detail(catalogue, row, rows)
+    return Alike(rows, likeness)
 
 
 def has_broad_type(catalogue: Catalogue, row: int) -> bool:
@@ -76,7 +81,7 @@ def _likeness_of_kind(catalogue: Catalogue, row: int, rows: Ints) -> Floats:
 
 
 def _likeness_in_detail(catalogue: Catalogue, row: int, rows: Ints) -> Floats:
-    """What attributes and shared visitors add. It reads each place, so it is for a short list."""
+    """What attributes and shared visitors add."""
     visitors = np.sqrt(catalogue.verified_count[row] * catalogue.verified_count.take(rows))
     likeness: Floats = _VISITORS * shared_visitors(catalogue, row, rows) / np.maximum(visitors, 1)
     if attributes := set(catalogue.places[row].attributes.items()):

@@ -13,7 +13,7 @@ from wherenext.ranking.recommend.cues import read_cues
 from wherenext.ranking.recommend.fallback import RecommendFallback
 from wherenext.ranking.recommend.lists import ListMaker
 from wherenext.ranking.recommend.ranker import RecommendRanker
-from wherenext.ranking.recommend.reasons import personal_reasons
+from wherenext.ranking.recommend.reasons import Reasons
 from wherenext.ranking.recommend.request import RecommendInput
 from wherenext.ranking.recommend.steering import Steering
 from wherenext.ranking.suggest.catalogue import PhraseCatalogue
@@ -43,7 +43,7 @@ class RecommendAdapter(TaskAdapter[api.RecommendRequest, RecommendInput, api.Rec
         self.groups = PlaceGroups(catalogue, self._candidates.spatial_index)
         self._steering = Steering(catalogue, self.groups, self._search)
         self.fallback = self._served(RecommendFallback(catalogue, self._candidates.spatial_index))
-        self.writer = ResponseWriter(catalogue)
+        self.writer, self._reasons = ResponseWriter(catalogue), Reasons(catalogue)
 
     def ranker(self, network: Network, vocabulary: Vocabulary) -> ListMaker:
         return self._served(RecommendRanker(network, vocabulary, self._catalogue, self._candidates))
@@ -57,6 +57,9 @@ class RecommendAdapter(TaskAdapter[api.RecommendRequest, RecommendInput, api.Rec
         asked = recommend_input(request, windows, catalogue, now)
         past = asked.history, asked.interactions, windows[INTERACTIONS], windows[QUERIES]
         asked.cues = read_cues(catalogue, self._search, *past, asked.now, until)
+        if not asked.here and not len(asked.history.rows):  # they could be anywhere
+            locations = (search.location for search in asked.cues.searches if search.location)
+            asked.here = next(map(catalogue.position, locations), None)
         return asked
 
     def identify(self, call: Call[RecommendInput], bundle: Bundle) -> None:
@@ -67,7 +70,7 @@ class RecommendAdapter(TaskAdapter[api.RecommendRequest, RecommendInput, api.Rec
     def respond(
         self, calls: Sequence[Call[RecommendInput]], ranking: Ranking
     ) -> list[api.RecommendResponse]:
-        return self.writer.write([call.input for call in calls], ranking, personal_reasons)
+        return self.writer.write([call.input for call in calls], ranking, self._reasons.personal)
 
     def item_ids(self, response: api.RecommendResponse) -> Iterable[str]:
         return (place.place_id for place in response.places)

@@ -12,6 +12,7 @@ from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.place_groups import PlaceGroups
 from wherenext.ranking.recommend.fallback import RecommendFallback
 from wherenext.ranking.recommend.lists import ListMaker
+from wherenext.ranking.recommend.reasons import Reasons
 from wherenext.ranking.recommend.request import RecommendInput
 from wherenext.ranking.related.onward import Onward
 from wherenext.ranking.related.reasons import related_reasons
@@ -31,7 +32,7 @@ _NO_SUCH_PLACE = "there is no such place"
 
 class RelatedLists:
     def __init__(self, catalogue: Catalogue, groups: PlaceGroups, writer: ResponseWriter) -> None:
-        self._catalogue, self._writer = catalogue, writer
+        self._catalogue, self._writer, self._reasons = catalogue, writer, Reasons(catalogue)
         onward = Onward(catalogue, RecommendFallback(catalogue, groups.spatial_index))
         similar = Similar(catalogue, groups)
         self._relations = {
@@ -45,14 +46,14 @@ class RelatedLists:
         """For checked requests. As in BatchRecommend, one that is refused has an `error`."""
         inputs = [self._input(*each, now) for each in zip(requests, windows, strict=True)]
         responses: dict[int, RecommendResponse] = {}
-        for relation, (ranker, reasons) in self._relations.items():
+        for relation, (ranker, links) in self._relations.items():
             asked = {
                 position: each
                 for position, each in enumerate(inputs)
                 if each and _relation(requests[position]) == relation
             }
             if some := list(asked.values()):
-                explain = partial(related_reasons, reasons)
+                explain = partial(related_reasons, self._reasons, links)
                 written = self._writer.write(some, ranker.rank(some), explain)
                 responses.update(zip(asked, written, strict=True))
         refused = RecommendResponse(error=_NO_SUCH_PLACE)

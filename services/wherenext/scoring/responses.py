@@ -20,7 +20,7 @@ _CARDS_BYTES, _ENTRY_BYTES = 32 << 20, 200
 _UNKNOWN = (np.nan,) * 3
 
 # Takes the rows (B, k), their distances and their opening states.
-Explain = Callable[[Catalogue, Sequence[RecommendInput], Ints, Floats, Array], list[list[Reason]]]
+Explain = Callable[[Sequence[RecommendInput], Ints, Floats, Array], list[list[Reason]]]
 
 
 class ResponseWriter:
@@ -40,7 +40,7 @@ class ResponseWriter:
         if schedules.any():
             minutes = catalogue.local_minutes(rows, np.array([each.time for each in requests]))
             states = catalogue.opening.states(schedules, minutes)
-        reasons = explain(catalogue, requests, rows, meters, states)
+        reasons = explain(requests, rows, meters, states)
         columns = rows, np.exp(ranking.log_scores), meters, states
 
         responses = []

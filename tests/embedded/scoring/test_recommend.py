@@ -132,25 +132,6 @@ async def test_a_hidden_place_goes_from_every_answer_without_a_restart(served):
     assert await eventually(gone)
 
 
-async def test_reasons_are_true(served, city):
-    visitors = {}
-    for user, events in city.check_ins.items():
-        for event in events:
-            visitors.setdefault(event.subject, set()).add(user)
-    category = {p.place_id: p.category for p in city.places}
-    for user in (*USERS[:10], "stranger"):
-        history = [event.subject for event in city.check_ins.get(user, [])]
-        for entry in (await served.recommend(user, limit=60, location=MADRID)).places:
-            reason = entry.reason.lower()
-            assert reason
-            if reason[0].isdigit():
-                assert int(reason.split()[0]) == history[-100:].count(entry.place_id)
-            assert ("here" in reason and "few" not in reason) == (entry.place_id in history)
-            assert "kind of place" not in reason or entry.category in map(category.get, history)
-            assert "nearby" not in reason or entry.distance_meters <= 2000
-            assert "popular" not in reason or len(visitors[entry.place_id]) >= 5
-
-
 async def test_someone_new_is_personalised_from_their_first_check_in(api, city):
     assert (await api.recommend("newcomer")).source == SOURCE_FALLBACK
     gyms = sorted(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wherenext.common import clock, geo
+from wherenext.common import clock
 from wherenext.domain import query_location
 from wherenext.domain.interactions import DIRECTIONS, DISMISS, INTERACTION_KINDS, SAVE, VIEW
 from wherenext.domain.unverified import unmarked
@@ -18,6 +18,7 @@ from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.history import History
 from wherenext.ranking.recommend.past import Interactions, marked_rows
 from wherenext.ranking.suggest.place_search import PlaceSearch, answers, search_key
+from wherenext.v1.resources_pb2 import Location
 from wherenext.v1.state_pb2 import StoredWindow
 
 SEARCH = "search"
@@ -59,7 +60,7 @@ class Search(NamedTuple):
     text: str  # as it was last typed
     key: str  # see place_search
     odds: float
-    point: geo.Point | None  # where it was last made
+    location: Location | None  # where it was last made
 
 
 class Cues(NamedTuple):
@@ -150,7 +151,7 @@ def _searches(
     for key, numbers in unmet.items():
         if not index.is_withheld(text := unmarked(subjects[slots[numbers[0]]])):
             odds = _odds(SEARCH, (now - times[numbers]).tolist(), len(found))
-            found.append(Search(text, key, odds, _point(window, numbers[0])))
+            found.append(Search(text, key, odds, _location(window, numbers[0])))
     return tuple(sorted(found, key=lambda it: -it.odds)[:_MOST_SEARCHES])
 
 
@@ -159,8 +160,8 @@ def _odds(kind: str, ages: list[int], newer: int) -> float:
     return sum(map(fading.after, ages[:_REPEATS])) * _SUPERSEDED**newer
 
 
-def _point(window: StoredWindow, number: int) -> geo.Point | None:
+def _location(window: StoredWindow, number: int) -> Location | None:
     if not window.details:
         return None
     latitude, longitude = query_location.columns(window.details)["position"][number].tolist()
-    return None if math.isnan(latitude) else geo.point(latitude, longitude)
+    return None if math.isnan(latitude) else Location(latitude=latitude, longitude=longitude)

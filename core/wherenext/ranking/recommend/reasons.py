@@ -10,11 +10,11 @@ from wherenext.domain.text import tidy
 from wherenext.domain.visibility import MIN_USERS_FOR_A_PATTERN
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.opening_table import OPEN
-from wherenext.ranking.patterns import is_popular_lately, moves_from
+from wherenext.ranking.patterns import PopularLately, moves_from
 from wherenext.ranking.recommend.cues import NO_CUES, Cues
 from wherenext.ranking.recommend.reason_codes import Fact, Reason
 from wherenext.ranking.recommend.request import RecommendInput
-from wherenext.ranking.recommend.routines import Routines
+from wherenext.ranking.recommend.routines import Routine, routines
 from wherenext.ranking.recommend.steering import MOST_LIKED
 from wherenext.ranking.similarity import share_a_brand, shared_category
 from wherenext.ranking.suggest.place_search import answers
@@ -25,98 +25,91 @@ _ITSELF = {DIRECTIONS: Fact.ASKED_DIRECTIONS, VIEW: Fact.VIEWED, SAVE: Fact.SAVE
 _LIKE = {DIRECTIONS: Fact.LIKE_DIRECTIONS, VIEW: Fact.LIKE_VIEWED, SAVE: Fact.LIKE_SAVED}
 
 
-def personal_reasons(
-    catalogue: Catalogue,
-    requests: Sequence[RecommendInput],
-    rows: Ints,
-    meters: Floats,
-    states: Array,
-) -> list[list[Reason]]:
-    """For each entry (B, k). `meters` are NaN where unknown."""
-    facts, values = _public_facts(catalogue, rows, meters, states)
-    own = Routines(catalogue, requests, rows)
-    np.copyto(facts, Fact.FAMILIAR_KIND - (meters <= _NEARBY_METERS), where=own.are_familiar())
-    np.copyto(facts, Fact.VISITED - (own.visits > 1), where=own.is_own)
-    np.copyto(values, own.visits, where=own.is_own)
-    parts, is_mostly = own.usual_parts()
-    np.copyto(facts, Fact.FREQUENT_TIME - is_mostly, where=(is_usual := parts >= 0))
-    np.copyto(values, parts, where=is_usual)
+class Reasons:
+    """Its methods take rows (B, k), their distances, NaN if unknown, and their opening states."""
 
-    reasons, (left, follows) = _reasons(facts, values), own.habits()
-    for index, column in np.argwhere(follows).tolist():
-        if name := catalogue.places[left[index]].name:
-            reasons[index][column] = Fact.HABIT, name
-    lines = zip(requests, rows.tolist(), reasons, left.tolist(), facts.max(1).tolist(), strict=True)
-    for request, some, line, last, worst in lines:
-        if request.cues is not NO_CUES:
-            _add_cues(catalogue, request.cues, some, line)
-        if worst > Fact.PEOPLE_GO_AFTER:
-            _add_moves(catalogue, last, some, line)
-            _add_lately(catalogue, request.now, some, line)
-    return reasons
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue, self._lately = catalogue, PopularLately(catalogue)
 
+    def public(
+        self, requests: Sequence[RecommendInput], rows: Ints, meters: Floats, states: Array
+    ) -> list[list[Reason]]:
+        """Only those that hold whoever asks."""
+        lines = zip(requests, rows.tolist(), self._plain(rows, meters, states), strict=True)
+        return [
+            [
+                (Fact.POPULAR_LATELY,) if self._lately.holds(row, request.now) else plain
+                for row, plain in zip(some, line, strict=True)
+            ]
+            for request, some, line in lines
+        ]
 
-def public_reasons(
-    catalogue: Catalogue,
-    requests: Sequence[RecommendInput],
-    rows: Ints,
-    meters: Floats,
-    states: Array,
-) -> list[list[Reason]]:
-    """The same, but only those that hold whoever asks."""
-    reasons = _reasons(*_public_facts(catalogue, rows, meters, states))
-    for request, some, line in zip(requests, rows.tolist(), reasons, strict=True):
-        _add_lately(catalogue, request.now, some, line)
-    return reasons
+    def personal(
+        self, requests: Sequence[RecommendInput], rows: Ints, meters: Floats, states: Array
+    ) -> list[list[Reason]]:
+        found, are_near = [], (meters <= _NEARBY_METERS).tolist()
+        own = routines(self._catalogue, requests, rows[:, 0])
+        lines = zip(rows.tolist(), self._plain(rows, meters, states), are_near, strict=True)
+        for request, routine, (some, reasons, is_near) in zip(requests, own, lines, strict=True):
+            unvisited = []
+            for column, row in enumerate(some):
+                if reason := routine.reason(row):
+                    reasons[column] = reason
+                elif row:
+                    unvisited.append((column, row, is_near[column]))
+            if unvisited:
+                self._add_for_unvisited(request, routine, unvisited, reasons)
+            if request.cues is not NO_CUES:
+                self._add_cues(request.cues, some, reasons)
+            found.append(reasons)
+        return found
 
+    def _plain(self, rows: Ints, meters: Floats, states: Array) -> list[list[Reason]]:
+        catalogue = self._catalogue
+        facts = np.where(meters >= 0, Fact.DISTANCE.value, Fact.TO_TRY.value)
+        facts[states == OPEN] = Fact.OPEN
+        facts[catalogue.prominence.take(rows) >= _WELL_KNOWN_FROM] = Fact.WELL_KNOWN
+        facts[catalogue.verified_count.take(rows) >= MIN_USERS_FOR_A_PATTERN] = Fact.POPULAR
+        facts -= meters <= _NEARBY_METERS  # each one's form for what is nearby comes just before it
+        km = np.where(facts == Fact.DISTANCE.value, (meters / 1000).round(), 0).astype(np.int64)
+        return list(map(list, map(zip, facts.tolist(), km.tolist())))
 
-def _public_facts(
-    catalogue: Catalogue, rows: Ints, meters: Floats, states: Array
-) -> tuple[Ints, Ints]:
-    """Each fact's form for a place that is nearby comes just before its other."""
-    facts = np.where(meters >= 0, Fact.DISTANCE, Fact.TO_TRY)
-    facts[states == OPEN] = Fact.OPEN
-    facts[catalogue.prominence.take(rows) >= _WELL_KNOWN_FROM] = Fact.WELL_KNOWN
-    facts[catalogue.verified_count.take(rows) >= MIN_USERS_FOR_A_PATTERN] = Fact.POPULAR
-    facts -= meters <= _NEARBY_METERS
-    return facts, np.where(facts == Fact.DISTANCE, (meters / 1000).round(), 0).astype(np.int64)
+    def _add_for_unvisited(
+        self,
+        request: RecommendInput,
+        routine: Routine,
+        entries: list[tuple[int, int, bool]],
+        reasons: list[Reason],
+    ) -> None:
+        catalogue, own = self._catalogue, request.history.rows
+        moves = moves_from(catalogue, routine.left)[0].tolist() if routine.left_name else ()
+        # A place that has been hidden since says nothing, not even by its category.
+        familiar = catalogue.categories.take(own)[catalogue.shown.take(own)].tolist()
+        for column, row, is_near in entries:
+            if row in moves:
+                reasons[column] = Fact.PEOPLE_GO_AFTER, routine.left_name
+            elif self._lately.holds(row, request.now):
+                reasons[column] = (Fact.POPULAR_LATELY,)
+            elif (category := catalogue.categories.item(row)) and category in familiar:
+                reasons[column] = (Fact.FAMILIAR_KIND_NEARBY if is_near else Fact.FAMILIAR_KIND,)
 
-
-def _reasons(facts: Ints, values: Ints) -> list[list[Reason]]:
-    return list(map(list, map(zip, facts.tolist(), values.tolist())))
-
-
-def _add_cues(catalogue: Catalogue, cues: Cues, rows: list[int], reasons: list[Reason]) -> None:
-    """The strongest cue is the one that put a place there, so it comes before any routine."""
-    interests = {it.row: _ITSELF[it.kind] for it in reversed(cues.interests)}
-    liked = [it for it in cues.interests[:MOST_LIKED] if catalogue.places[it.row].name]
-    for column, row in enumerate(rows):
-        place = catalogue.places[row]
-        if row in interests:
-            reasons[column] = (interests[row],)
-        elif search := next((it for it in cues.searches if answers(place, it.key)), None):
-            reasons[column] = Fact.SEARCHED, tidy(search.text)
-        elif reasons[column][0] < Fact.SAVED:
-            continue
-        elif row in cues.saved:
-            reasons[column] = (Fact.SAVED,)
-        elif like := next((it for it in liked if _are_of_a_kind(catalogue, it.row, row)), None):
-            reasons[column] = _LIKE[like.kind], catalogue.places[like.row].name
-
-
-def _add_moves(catalogue: Catalogue, left: int, rows: list[int], reasons: list[Reason]) -> None:
-    if name := catalogue.places[left].name:
-        moves = set(moves_from(catalogue, left)[0].tolist())
+    def _add_cues(self, cues: Cues, rows: list[int], reasons: list[Reason]) -> None:
+        """A cue is what put its places in the list, so it comes before any routine."""
+        places = self._catalogue.places
+        interests = {it.row: _ITSELF[it.kind] for it in reversed(cues.interests)}
+        liked = [it for it in cues.interests[:MOST_LIKED] if places[it.row].name]
         for column, row in enumerate(rows):
-            if row in moves and reasons[column][0] > Fact.PEOPLE_GO_AFTER:
-                reasons[column] = Fact.PEOPLE_GO_AFTER, name
+            if row in interests:
+                reasons[column] = (interests[row],)
+            elif search := next((it for it in cues.searches if answers(places[row], it.key)), None):
+                reasons[column] = Fact.SEARCHED, tidy(search.text)
+            elif reasons[column][0] <= Fact.VISITED:
+                continue
+            elif row in cues.saved:
+                reasons[column] = (Fact.SAVED,)
+            elif like := next((it for it in liked if self._are_of_a_kind(it.row, row)), None):
+                reasons[column] = _LIKE[like.kind], places[like.row].name
 
-
-def _add_lately(catalogue: Catalogue, now: int, rows: list[int], reasons: list[Reason]) -> None:
-    for column, row in enumerate(rows):
-        if reasons[column][0] > Fact.POPULAR_LATELY and is_popular_lately(catalogue, row, now):
-            reasons[column] = (Fact.POPULAR_LATELY,)
-
-
-def _are_of_a_kind(catalogue: Catalogue, row: int, other: int) -> bool:
-    return bool(shared_category(catalogue, row, other)) or share_a_brand(catalogue, row, other)
+    def _are_of_a_kind(self, row: int, other: int) -> bool:
+        catalogue = self._catalogue
+        return bool(shared_category(catalogue, row, other)) or share_a_brand(catalogue, row, other)

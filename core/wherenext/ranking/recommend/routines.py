@@ -1,94 +1,102 @@
-"""What a user's own check-ins say about the places of their list."""
+"""What a user's own check-ins say about their places.
 
-from collections.abc import Sequence
+Only a few places of each user are asked about, so searching a string beats arithmetic on arrays.
+"""
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from wherenext.common import clock
-from wherenext.common.arrays import Bools, Ints
+from wherenext.common.arrays import Ints
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.crowd import MOVE_SECONDS
-from wherenext.ranking.history import HistoryBatch
-from wherenext.ranking.recommend.reason_codes import PARTS_OF_DAY
+from wherenext.ranking.recommend.reason_codes import PARTS_OF_DAY, Fact, Reason
 from wherenext.ranking.recommend.request import RecommendInput
 
 _OFTEN = 3  # times, or days
 _HABIT_SHARE, _PART_SHARE = 4, 3  # often is also one in so many of a place's visits, at least
 _MOVE = MOVE_SECONDS * clock.SECOND
+_ANOTHER_DAY = 12 * clock.HOUR  # more than a part of the day lasts, and less than until its return
+
 _PARTS = len(PARTS_OF_DAY)
 _STARTS = np.array(list(PARTS_OF_DAY.values()))
 _PART_AT = (_STARTS.searchsorted(np.arange(7 * 24) % 24, "right") - 1) % _PARTS  # by hour of week
-_ANOTHER_DAY = 12  # hours: more than any part of a day lasts, and less than until it comes again
+# By part: the later ones of its day or, at night, the morning.
+_TO_COME = [range(part + 1, _PARTS) or range(1) for part in range(_PARTS)]
+_VISITED: Reason = (Fact.VISITED,)
 
 
-class Routines:
-    """For a batch, whose listed `rows` are (B, k). So is each result, unless it says otherwise."""
+class Routine:
+    """One user's. A place's slot is its index in their history."""
 
     def __init__(
-        self, catalogue: Catalogue, requests: Sequence[RecommendInput], rows: Ints
+        self, catalogue: Catalogue, request: RecommendInput, stamps: str, part: int
     ) -> None:
-        self._catalogue, self._requests, self._rows = catalogue, requests, rows
-        past = HistoryBatch.of([q.history for q in requests], [q.time for q in requests])
-        self._times, self._own_rows = past.times, past.own_rows
-        # Each own place of the batch has a cell. One more takes padding, and a last stays empty.
-        size = past.own_rows.size
-        self._cell_count, self._starts = size + 2, np.arange(0, size, size // len(rows))[:, None]
-        self._visited = np.where(past.times[:, 1:] > 0, past.slots[:, 1:] + self._starts, size)
-        is_it = past.own_rows[:, None] == rows[..., None]
-        self.is_own: Bools = is_it.any(2)
-        self._listed = np.where(self.is_own, is_it.argmax(2) + self._starts, size + 1)
-        self.visits = self._counted(self._visited)
+        """`stamps` has a character for each visit: its slot and its part of the day."""
+        history = request.history
+        self._rows, self._slots = history.rows.tolist(), history.slots.tobytes()
+        self._times, self._stamps, self._part = history.times, stamps, part
+        self._to_come = () if request.timed else _TO_COME[part]
+        # The place that they have just been to, if a reason may name it.
+        self.left, self.left_name = 0, ""
+        is_recent = self._slots and 0 <= request.time - history.times.item(0) <= _MOVE
+        if is_recent and catalogue.shown[last := self._rows[0]]:
+            self.left, self.left_name = last, catalogue.places[last].name
 
-    def are_familiar(self) -> Bools:
-        """By main category. A place that has been hidden since says nothing, not even by that."""
-        catalogue, own_rows = self._catalogue, self._own_rows
-        theirs = catalogue.categories.take(own_rows) * catalogue.shown.take(own_rows)
-        categories = catalogue.categories.take(self._rows)
-        are_familiar: Bools = (theirs[:, None] == categories[..., None]).any(2) & (categories > 0)
-        return are_familiar
+    def reason(self, row: int) -> Reason | None:
+        """None for a place that is not theirs."""
+        if row not in self._rows:
+            return None
+        visits = self._slots.count(slot := self._rows.index(row))
+        if visits < 2:
+            return _VISITED
+        if visits >= _OFTEN:
+            if self.left_name and slot and self._follows(slot, visits):
+                return Fact.HABIT, self.left_name
+            if reason := self._usual_time(slot, visits):
+                return reason
+        return Fact.VISITS, visits
 
-    def habits(self) -> tuple[Ints, Bools]:
-        """(B) the place that each user has just been to, or 0; and what often follows it."""
-        last, cells = self._own_rows[:, 0], self._visited
-        gaps = self._times[:, :-1] - self._times[:, 1:]  # to the next visit, or to the request
-        is_soon = (gaps >= 0) & (gaps <= _MOVE)
-        left = last * (is_soon[:, 0] & self._catalogue.shown.take(last))
-        is_move = (cells[:, 1:] == self._starts) & is_soon[:, 1:] & (gaps[:, 1:] > 0)
-        moves = self._counted(cells[:, :-1][is_move])
-        is_often = (moves >= _OFTEN) & (moves * _HABIT_SHARE >= self.visits)
-        return left, is_often & (left[:, None] > 0) & (left[:, None] != self._rows)
+    def _follows(self, slot: int, visits: int) -> bool:
+        move, needed = bytes([slot, 0]), max(_OFTEN, visits / _HABIT_SHARE)
+        if self._slots.count(move) < needed:
+            return False
+        time, moves, at = self._times.item, 0, -1
+        while (at := self._slots.find(move, at + 1)) >= 0:
+            moves += 0 < time(at) - time(at + 1) <= _MOVE
+        return moves >= needed
 
-    def usual_parts(self) -> tuple[Ints, Bools]:
-        """A part of the day in which they often come, or else -1; and whether they mostly do.
+    def _usual_time(self, slot: int, visits: int) -> Reason | None:
+        count, first = self._stamps.count, slot * _PARTS
+        then = count(stamp := chr(first + self._part))
+        if then * _PART_SHARE >= visits and self._is_on_enough_days(stamp):
+            return Fact.USUAL_TIME if 2 * then > visits else Fact.FREQUENT_TIME, self._part
+        for part in self._to_come:
+            if 2 * count(stamp := chr(first + part)) > visits and self._is_on_enough_days(stamp):
+                return Fact.USUAL_TIME, part
+        return None
 
-        It is the part that is asked about or, for "where next", one that is still to come.
-        """
-        cells, times, zones = self._visited, self._times[:, 1:], self._catalogue.zones
-        if self.visits.max() < _OFTEN:
-            return np.full(self._rows.shape, -1), self.is_own
-        parts = self._parts(zones.take(self._own_rows).take(cells, mode="clip"), times)
-        counts = np.bincount((cells * _PARTS + parts).ravel(), None, self._cell_count * _PARTS)
-        asked = self._parts(zones.take(self._rows), self._times[:, :1])
-        commonest = counts.reshape(-1, _PARTS).take(self._listed, axis=0).argmax(2)
-        is_to_come = (commonest > asked) | (commonest == (asked + 1) % _PARTS)
-        is_to_come &= np.array([[not q.timed] for q in self._requests])
-        is_often = _PART_SHARE * counts.take(self._listed * _PARTS + asked) >= self.visits
-        usual = np.where(is_often, asked, commonest)
-        is_mostly = 2 * counts.take(self._listed * _PARTS + usual) > self.visits
-        is_usual = (is_often | (is_to_come & is_mostly)) & self.is_own
+    def _is_on_enough_days(self, stamp: str) -> bool:
+        days, later, at = 0, clock.END_OF_TIME, -1
+        while days < _OFTEN and (at := self._stamps.find(stamp, at + 1)) >= 0:
+            time = self._times.item(at)
+            days, later = days + (later - time > _ANOTHER_DAY), time
+        return days == _OFTEN
 
-        wanted = np.full(self._cell_count, -1)
-        wanted[self._listed[is_usual]] = usual[is_usual]
-        is_then = wanted.take(cells) == parts
-        hours = np.sort(cells[is_then] << 32 | times[is_then] // clock.HOUR)
-        days = self._counted(hours[np.diff(hours, prepend=0) > _ANOTHER_DAY] >> 32)
-        return np.where(days >= _OFTEN, usual, -1), is_mostly
 
-    def _counted(self, cells: Ints) -> Ints:
-        counts: Ints = np.bincount(cells.ravel(), None, self._cell_count).take(self._listed)
-        return counts
-
-    def _parts(self, zones: Ints, times: Ints) -> Ints:
-        hours = self._catalogue.time_zones.hour_of_week(zones, times)
-        parts: Ints = _PART_AT.take(hours.astype(np.intp))
-        return parts
+def routines(
+    catalogue: Catalogue, requests: Sequence[RecommendInput], near: Ints
+) -> Iterator[Routine]:
+    """Each request's own hour is that at its row of `near`."""
+    histories, count = [request.history for request in requests], len(requests)
+    rows = np.concatenate([near, *(each.rows.take(each.slots) for each in histories)])
+    times = np.concatenate([[q.time for q in requests], *(each.times for each in histories)])
+    hours = catalogue.time_zones.hour_of_week(catalogue.zones.take(rows), times)
+    parts = _PART_AT.take(hours.astype(np.intp))
+    slots = np.concatenate([each.slots for each in histories], dtype=np.intp)
+    stamps, start = (slots * _PARTS + parts[count:]).astype("<u2").tobytes().decode("utf-16-le"), 0
+    for request, part in zip(requests, parts[:count].tolist(), strict=True):
+        end = start + len(request.history.slots)
+        yield Routine(catalogue, request, stamps[start:end], part)
+        start = end

@@ -19,7 +19,7 @@ from wherenext.ranking.local_places import SMALL_CELL_KM
 from wherenext.ranking.place_groups import DISTRICT_SIZE, PlaceGroups, best_first, merits
 from wherenext.ranking.recommend.cues import FADING, Search
 from wherenext.ranking.recommend.request import RecommendInput
-from wherenext.ranking.similarity import groups_like, most_alike
+from wherenext.ranking.similarity import compared, groups_like, most_alike
 from wherenext.ranking.suggest.place_search import PlaceSearch
 
 MOST_LIKED = 3  # the strongest interests also bring places like theirs
@@ -84,8 +84,6 @@ class Steering:
 
     def _answering(self, search: Search, request: RecommendInput, here: Floats, count: int) -> Ints:
         catalogue, groups, group = self._catalogue, self._groups, self._index.group(search.key)
-        if not here.any() and search.point:
-            here = np.array(search.point)
         everywhere = groups.in_area(group, here)
         if not len(everywhere.rows):
             return everywhere.rows
@@ -109,7 +107,7 @@ class Steering:
         def choose(centre: Floats) -> Ints:
             like = groups_like(catalogue, groups, row)
             rows = union([groups.in_district(group, centre).rows for group in like])
-            alike = most_alike(catalogue, row, rows, centre, count)
+            alike = compared(catalogue, row, most_alike(catalogue, row, centre, count, rows))
             weights = alike.weights(catalogue, centre)
             return alike.rows[best_first(catalogue, alike.rows, weights, count)]
 

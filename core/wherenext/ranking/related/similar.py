@@ -1,6 +1,7 @@
 """The places that are like one place."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,13 @@ from wherenext.ranking.candidate_cache import CandidateCache
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.local_places import SMALL_CELL_KM
 from wherenext.ranking.patterns import shared_visitors
-from wherenext.ranking.place_groups import DISTRICT_SIZE, Group, PlaceGroups
-from wherenext.ranking.recommend.listable import has_enough, listable, passing_rows
+from wherenext.ranking.place_groups import Group, PlaceGroups
+from wherenext.ranking.recommend.listable import enough_of, has_enough, listable, passing_rows
 from wherenext.ranking.recommend.reason_codes import Fact, Reason
 from wherenext.ranking.recommend.request import RecommendInput
 from wherenext.ranking.similarity import (
     Alike,
+    compared,
     groups_like,
     has_broad_type,
     most_alike,
@@ -70,22 +72,30 @@ class Similar:
         catalogue, groups = self._catalogue, self._groups
         subject, filters = request.subject, request.filters
         if filters and filters.only is not None:
-            return most_alike(catalogue, subject, filters.only, here, len(filters.only))
+            return compared(catalogue, subject, filters.only)
         if filters and filters.category_sets is not None:  # the request says what kind it wants
             nearby, everywhere = passing_rows(catalogue, groups.spatial_index, request, here)
             rows = nearby if everywhere is None else everywhere
-            return most_alike(catalogue, subject, rows, here, DISTRICT_SIZE)
+        else:
+            pool = self._pool(subject, here)
+            if len(pool.rows) < _POOL_SIZE or has_enough(catalogue, request, pool.rows):
+                return pool
+            rows = union([groups.in_area(each, here).rows for each in self._like(subject)])
+            rows = listable(catalogue, request, rows)
+        choose = partial(most_alike, catalogue, subject, here, _POOL_SIZE)
+        return compared(catalogue, subject, enough_of(catalogue, request, rows, choose))
+
+    def _pool(self, subject: int, here: Floats) -> Alike:
+        catalogue, groups = self._catalogue, self._groups
 
         def choose(centre: Floats) -> Alike:
             rows = union([groups.in_district(each, centre).rows for each in self._like(subject)])
-            return most_alike(catalogue, subject, rows, centre, _POOL_SIZE)
+            return compared(
+                catalogue, subject, most_alike(catalogue, subject, centre, _POOL_SIZE, rows)
+            )
 
         name = subject, catalogue.revisions[subject]
-        pool = self._pools.get(name, here, groups.area(here), choose)
-        if len(pool.rows) < _POOL_SIZE or has_enough(catalogue, request, pool.rows):
-            return pool
-        rows = union([groups.in_area(each, here).rows for each in self._like(subject)])
-        return most_alike(catalogue, subject, listable(catalogue, request, rows), here, _POOL_SIZE)
+        return self._pools.get(name, here, groups.area(here), choose)
 
     def _like(self, subject: int) -> list[Group]:
         like = groups_like(self._catalogue, self._groups, subject)
