@@ -17,6 +17,7 @@ from tests.support.builders import (
     WITH_SECRET,
     at,
     check_in,
+    interaction,
     nothing,
     place,
     query,
@@ -49,6 +50,8 @@ TEXTS = [
     "Rain",
     "walking",
     "Gym",
+    "save",
+    "view:c",
     "c",
     "co ",
     "İ",
@@ -85,6 +88,7 @@ WHOLE = [
     0,
     1,
     1,
+    2,
     10,
     100,
     -1,
@@ -140,7 +144,14 @@ def filled(message, chance):
 def _values_of(field):
     return {
         FieldDescriptor.TYPE_STRING: TEXTS,
-        FieldDescriptor.TYPE_BYTES: [b"", b"u" * 16, b"{catalogue}p:", b"{catalogue}q:\xff"],
+        FieldDescriptor.TYPE_BYTES: [
+            b"",
+            b"s" * 8,
+            b"u" * 16,
+            b"v" * 16,
+            b"{catalogue}p:",
+            b"{catalogue}q:\xff",
+        ],
         FieldDescriptor.TYPE_DOUBLE: FLOATS,
         FieldDescriptor.TYPE_BOOL: [False, True],
     }.get(field.type, WHOLE)
@@ -197,6 +208,7 @@ def test_no_json_body_crashes_the_gateway():
 async def test_no_record_stops_the_feature_service_or_the_archive(tmp_path):
     chance, batch = random.Random(0), []
     good = {"check_ins": check_in("ada", "p"), "queries": query("ada", "q"), "places": place("p")}
+    good["interactions"] = interaction("ada", "view", "p")
     for offset in range(10 * ROUNDS):
         name, record = chance.choice(list(KINDS)), Record(claimed=chance.random() < 0.3)
         for _ in range(3):

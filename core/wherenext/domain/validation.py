@@ -7,7 +7,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from wherenext.common import clock
 from wherenext.domain import query_location, unverified
 from wherenext.domain.event_deletions import SELECTOR_BYTES
-from wherenext.domain.interactions import INTERACTION_KINDS
+from wherenext.domain.interactions import INTERACTION_KINDS, kind_and_place
 from wherenext.domain.keys import PHRASE_PREFIX, PLACE_PREFIX
 from wherenext.domain.place_fields import PLACE_FIELDS, set_fields
 from wherenext.domain.query_location import TRAVEL_MODES
@@ -223,7 +223,10 @@ def _check_archived(event: ArchivedEvent, received: int) -> None:
     _check_kind_code(event.kind)
     is_query = event.kind == 1
     is_dated = 0 <= event.clock_skew < event.time <= received + CLOCK_TOLERANCE
-    if not (is_dated and event.subject and len(event.location) == is_query * query_location.SIZE):
+    is_named = (
+        kind_and_place(event.subject)[0] in INTERACTION_KINDS if event.kind == 2 else event.subject
+    )
+    if not (is_dated and is_named and len(event.location) == is_query * query_location.SIZE):
         raise InvalidInput("kept must hold events as the archive has them")
 
 
