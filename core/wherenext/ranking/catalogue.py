@@ -22,7 +22,7 @@ from wherenext.ranking.category_sets import CategorySets
 from wherenext.ranking.crowd import Crowd
 from wherenext.ranking.opening_table import OpeningTable
 from wherenext.ranking.place_types import APPEAL, type_of
-from wherenext.ranking.visit_hours import VisitHours
+from wherenext.ranking.visit_times import VisitTimes
 from wherenext.v1.resources_pb2 import Location, Place
 from wherenext.v1.state_pb2 import StoredPlace
 
@@ -58,9 +58,9 @@ class Catalogue(Items):
         self.opening = OpeningTable()
         self.weather = WeatherTable()
         self.crowd = Crowd()
-        self.visit_hours = VisitHours()
         self._attributes = AttributeIndex()
         self.time_zones = Zones()
+        self._visit_times = VisitTimes(self.crowd, self.time_zones)
         self.id_hashes = np.zeros(1, np.int64)  # the same in every process, unlike rows
         self.degrees = np.zeros((1, 2))  # latitude and longitude
         self.points = np.zeros((1, 3))
@@ -93,6 +93,11 @@ class Catalogue(Items):
         """The row that takes its visits, or 0 for an id that is not in the catalogue."""
         row = self.rows.get(place_id, 0)
         return self.survivors.get(row, row)
+
+    @property
+    def visit_times(self) -> VisitTimes:
+        self._visit_times.follow(self.zones, self.types)
+        return self._visit_times
 
     def having(self, attributes: Mapping[str, str]) -> Bools:
         """By row."""

@@ -116,30 +116,34 @@ class RecommendRequest(_message.Message):
     user_id: _builtins.str
     """Whom to recommend to."""
     limit: _builtins.int
-    """The most places to return, up to 100. Defaults to 10."""
+    """The most places to return, up to 100. Defaults to 10; with `place_ids`, up to 1,000, and all."""
     radius_meters: _builtins.float
     """Keeps places within this distance of `location`, which it requires. 0 means no limit."""
     exclude_visited: _builtins.bool
-    """Leaves out the places where the user has checked in."""
+    """Leaves out the places where the user has checked in: their last 2,000 at least."""
     weather: _builtins.str
     """A condition as in WeatherObservation. Defaults to the weather observed there and then."""
     only_visited: _builtins.bool
     """Keeps only places where the user has checked in."""
     include_current_place: _builtins.bool
-    """Keeps the place where the user is now."""
+    """Keeps the place where the user is now: that of a recent check-in, or their own at `location`."""
     include_closed: _builtins.bool
-    """Keeps places that are closed at the time asked about."""
+    """Ignores hours. By default, places that are closed at the time asked about are left out, and
+    those with unknown hours come last if hardly anyone goes then.
+    """
     max_per_brand: _builtins.int
-    """The most places of one brand or name, the user's own aside. Defaults to 2; 0 means no limit."""
+    """The most places of one brand or name, the user's own aside, in all of the list's pages. 0 means
+    no limit. Defaults to 2, or to 0 with `place_ids` or `only_visited`.
+    """
     page_token: _builtins.str
-    """A `next_page_token`, from a request that was otherwise the same."""
+    """A `next_page_token`, from a request that was the same but for `limit` and this field."""
     surface: _builtins.str
-    """The name of the screen or row, by which hit rates are reported. Optional."""
+    """The name of the screen or row, by which hit rates are reported. Optional; up to 64 characters."""
     only_open: _builtins.bool
     """Keeps only places whose `opening_hours` say that they are open at the time asked about."""
     @_builtins.property
     def request_time(self) -> _timestamp_pb2.Timestamp:
-        """Answers as of this moment, ignoring later check-ins. Defaults to now, with the whole window."""
+        """Answers as of this moment, ignoring later events. Defaults to now, with the whole window."""
 
     @_builtins.property
     def visit_time(self) -> _timestamp_pb2.Timestamp:
@@ -163,19 +167,21 @@ class RecommendRequest(_message.Message):
 
     @_builtins.property
     def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """Keeps places that have all of these attributes, with these values."""
+        """Keeps places that have all of these attributes and values, in any letter case. Up to 10."""
 
     @_builtins.property
     def viewport(self) -> _resources_pb2.Viewport:
-        """Keeps places inside it."""
+        """Keeps places inside it, or on its edge."""
 
     @_builtins.property
     def place_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Ranks just these places, up to 1,000."""
+        """Ranks just these places, up to 1,000. The current place and closed ones then come last, and are
+        not left out. Unknown, dismissed and withheld ones are.
+        """
 
     @_builtins.property
     def boosts(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
-        """By place id, a factor for its score. Above 0."""
+        """By place id, a factor for its score: above 0, and at most 1e9. Up to 1,000."""
 
     def __init__(
         self,
@@ -232,9 +238,9 @@ class RecommendResponse(_message.Message):
     error: _builtins.str
     """In a batch only: why this request was refused, while its neighbours were answered."""
     list_id: _builtins.str
-    """Send it with the events that this list leads to."""
+    """Send it with the events that this list leads to. All of a list's pages have the same one."""
     next_page_token: _builtins.str
-    """Asks for the next page. Empty on the last."""
+    """Asks for the next page. Empty on the last, and once 1,000 places have been listed."""
     @_builtins.property
     def places(self) -> _containers.RepeatedCompositeFieldContainer[Global___RecommendedPlace]:
         """Best first."""
@@ -326,7 +332,9 @@ class RecommendedPlace(_message.Message):
     category: _builtins.str
     """As in the catalogue."""
     score: _builtins.float
-    """The place's share, 0 to 1, among the candidates that passed the filters."""
+    """The place's share, 0 to 1, among the candidates that passed the filters. Near 0 for one that
+    comes last by its hours.
+    """
     distance_meters: _builtins.float
     """From the request's location, or else the last check-in. Absent where there is neither."""
     reason: _builtins.str
@@ -468,27 +476,33 @@ class RelatedRequest(_message.Message):
     user_id: _builtins.str
     """Who is looking. Optional; with a token it defaults to the token's subject."""
     limit: _builtins.int
-    """The most places to return, up to 100. Defaults to 10."""
+    """The most places to return, up to 100. Defaults to 10; with `place_ids`, up to 1,000, and all."""
     radius_meters: _builtins.float
     """Keeps places within this distance of `location`. 0 means no limit."""
     exclude_visited: _builtins.bool
-    """Leaves out the places where the user has checked in."""
+    """Leaves out the places where the user has checked in: their last 2,000 at least."""
     only_visited: _builtins.bool
     """Keeps only places where the user has checked in."""
     include_current_place: _builtins.bool
-    """Keeps the place where the user is now."""
+    """Keeps the place where the user is now: that of a recent check-in, or their own at `location`."""
     include_closed: _builtins.bool
-    """Keeps places that are closed at the time asked about."""
+    """Ignores hours. By default, places that are closed at the time asked about are left out, and
+    those with unknown hours come last if hardly anyone goes then.
+    """
     max_per_brand: _builtins.int
-    """The most places of one brand or name, the user's own aside. Defaults to 2; 0 means no limit."""
+    """The most places of one brand or name, the user's own aside, in all of the list's pages. 0 means
+    no limit. Defaults to 2, or to 0 with `place_ids` or `only_visited`.
+    """
     page_token: _builtins.str
-    """A `next_page_token`, from a request that was otherwise the same."""
+    """A `next_page_token`, from a request that was the same but for `limit` and this field."""
     surface: _builtins.str
-    """The name of the screen or row, by which hit rates are reported. Optional."""
+    """The name of the screen or row, by which hit rates are reported. Optional; up to 64 characters."""
     only_open: _builtins.bool
     """Keeps only places whose `opening_hours` say that they are open at the time asked about."""
     place_id: _builtins.str
-    """The place."""
+    """The place. A duplicate stands for its survivor. NOT_FOUND if it is unknown, or the user may
+    not see it.
+    """
     relation: _builtins.str
     """"next" for where people go from it, or "similar", in any letter case. Defaults to "next"."""
     @_builtins.property
@@ -517,19 +531,21 @@ class RelatedRequest(_message.Message):
 
     @_builtins.property
     def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
-        """Keeps places that have all of these attributes, with these values."""
+        """Keeps places that have all of these attributes and values, in any letter case. Up to 10."""
 
     @_builtins.property
     def viewport(self) -> _resources_pb2.Viewport:
-        """Keeps places inside it."""
+        """Keeps places inside it, or on its edge."""
 
     @_builtins.property
     def place_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Ranks just these places, up to 1,000."""
+        """Ranks just these places, up to 1,000. The current place and closed ones then come last, and are
+        not left out. Unknown, dismissed and withheld ones are.
+        """
 
     @_builtins.property
     def boosts(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
-        """By place id, a factor for its score. Above 0."""
+        """By place id, a factor for its score: above 0, and at most 1e9. Up to 1,000."""
 
     def __init__(
         self,
@@ -578,9 +594,9 @@ class RelatedResponse(_message.Message):
     LIST_ID_FIELD_NUMBER: _builtins.int
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     list_id: _builtins.str
-    """Send it with the events that this list leads to."""
+    """Send it with the events that this list leads to. All of a list's pages have the same one."""
     next_page_token: _builtins.str
-    """Asks for the next page. Empty on the last."""
+    """Asks for the next page. Empty on the last, and once 1,000 places have been listed."""
     @_builtins.property
     def places(self) -> _containers.RepeatedCompositeFieldContainer[Global___RecommendedPlace]:
         """Best first."""
@@ -668,7 +684,7 @@ class SuggestRequest(_message.Message):
     limit: _builtins.int
     """The most suggestions to return, up to 100. Defaults to 10."""
     surface: _builtins.str
-    """The name of the search box, by which hit rates are reported. Optional."""
+    """The name of the search box, by which hit rates are reported. Optional; up to 64 characters."""
     @_builtins.property
     def request_time(self) -> _timestamp_pb2.Timestamp:
         """Answers as of this moment, ignoring later queries. Defaults to now, with the whole window."""

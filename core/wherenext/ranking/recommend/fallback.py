@@ -14,7 +14,7 @@ from wherenext.ranking.base import REFUSED, Ranking, pad_rows, travel_penalty, u
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.counting import pick
 from wherenext.ranking.local_places import POOL_SIZE, LocalPlaces, nearness
-from wherenext.ranking.opening_table import CLOSED
+from wherenext.ranking.opening_table import CLOSED, OPEN, UNKNOWN
 from wherenext.ranking.recommend.candidates import allowed_places
 from wherenext.ranking.recommend.inputs import RecommendContext, build_recommend_context
 from wherenext.ranking.recommend.listable import enough_of, has_enough, passing_rows, with_boosted
@@ -23,6 +23,7 @@ from wherenext.ranking.spatial_index import SpatialIndex
 
 _DISCOVERY = 1.0  # the weight of all candidates together, where a recent visit has about 1
 _TASTES_FETCHED = 3
+_IF_OVER = 0.01  # a factor for a place that its many visitors have long stopped going to
 # Factors, for each such place that is higher in the list.
 _SAME_CATEGORY, _SAME_TYPE = 0.85, 0.85
 _MOST_ALIKE = counting.MOST_REPEATS * math.log(_SAME_CATEGORY * _SAME_TYPE)
@@ -45,10 +46,12 @@ class RecommendFallback:
         candidates = pad_rows(list(map(with_boosted, requests, pools)))
         allowed = allowed_places(catalogue, requests, context.own_row, candidates)
         rows, own = np.hstack([context.own_row, candidates]), context.own_row.shape[1]
-        minutes = catalogue.local_minutes(rows, np.array([request.time for request in requests]))
+        times = np.array([request.time for request in requests])
+        minutes = catalogue.local_minutes(rows, times)
 
         # Every choice gets a score that holds at any hour, and a factor for the hours of its week.
         scores = self._lasting_scores(context, rows, allowed, tastes)
+        scores[:, own:][catalogue.visit_times.is_over(candidates, times)] += math.log(_IF_OVER)
         is_own = np.arange(rows.shape[1]) < own
         states = catalogue.opening.weekly_states(catalogue.schedules.take(rows), minutes)
         hourly = self._hourly_scores(rows, is_own, states, minutes)
@@ -59,6 +62,8 @@ class RecommendFallback:
         columns = counting.shortlist(scores)
         best, minutes, is_own = pick(rows, columns), pick(minutes, columns), columns < own
         states = catalogue.opening.states(catalogue.schedules[best], minutes)
+        is_in_use = catalogue.visit_times.is_busy_at_odd_hour(best, catalogue.types[best], minutes)
+        states[is_in_use & (states == UNKNOWN)] = OPEN
         final = pick(scores, columns) - pick(hourly, columns)
         final += self._hourly_scores(best, is_own, states, minutes)
         is_varied = ~is_own & (states != CLOSED)

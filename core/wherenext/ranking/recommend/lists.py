@@ -14,13 +14,13 @@ from wherenext.ranking.counting import pick
 from wherenext.ranking.opening_table import CLOSED, OPEN, UNKNOWN
 from wherenext.ranking.recommend.paging import MOST_LISTED
 from wherenext.ranking.recommend.request import RecommendInput
-from wherenext.ranking.visit_hours import UNLIKELY
 
 # Takes a request, the point that it is ranked around, and a test of the rows that it may list.
 # Gives distinct rows, and for each its odds against the whole of the ranking; or usually None.
 Steering = Callable[[RecommendInput, Floats, Callable[[Ints], Bools]], tuple[Ints, Floats] | None]
 
-_LAST = -100  # a log factor that puts a place after all others
+# Log factors. One that is probably closed comes after those that are not, but before another city.
+_PROBABLY_CLOSED, _LAST = -18, -100
 _SPARE, _DEEPER = 22, 8
 _HABIT = 90 * clock.MINUTE  # a visit this near to the time of day shows that it suits the user
 
@@ -73,7 +73,7 @@ class ListMaker:
 
     def _may_list(self, request: RecommendInput, rows: Ints) -> Bools:
         factors, _ = self._log_factors([request], rows[None])
-        may_list: Bools = factors[0] > UNLIKELY
+        may_list: Bools = factors[0] == 0
         return may_list
 
     def _cut(
@@ -151,10 +151,11 @@ class ListMaker:
             is_allowed &= (states == OPEN) | (only_open[:, None] == 0)
             is_minded = minds_hours[:, None] > 0
             is_unwanted |= (states == CLOSED) & is_minded
-            factors = catalogue.visit_hours.log_factors(rows, catalogue.types[rows], minutes)
-            factors *= (states == UNKNOWN) & is_minded
-            if (is_doubted := is_own & (factors < 0)).any():
-                factors[is_doubted & _is_habit(requests, rows)] = 0
+            is_quiet = catalogue.visit_times.is_quiet(rows, catalogue.types[rows], minutes)
+            is_quiet &= (states == UNKNOWN) & is_minded
+            if (is_quiet & is_own).any():
+                is_quiet &= ~_is_habit(requests, rows)
+            factors[is_quiet] = _PROBABLY_CLOSED
         factors = np.where(is_unwanted, np.where(keeps_all, _LAST, REFUSED)[:, None], factors)
         return np.where(is_allowed, factors, REFUSED).astype(np.float32), is_own
 
