@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 
 from benchmarks import world
+from benchmarks.lists import WITHOUT_RULES
 from benchmarks.workloads import workloads
 from wherenext.common import clock
 from wherenext.datasets.dataset import Dataset
@@ -20,7 +21,7 @@ from wherenext.domain.window import Window, parse_window, user_hash
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.onnx import OnnxNetwork
 from wherenext.ranking.recommend.candidates import RecommendCandidates
-from wherenext.ranking.recommend.past import place_history
+from wherenext.ranking.recommend.past import older_visits, place_history
 from wherenext.ranking.recommend.ranker import RecommendRanker
 from wherenext.ranking.recommend.request import RecommendInput
 from wherenext.registry.deployment import Decision
@@ -143,13 +144,16 @@ async def _agreement(settings, dataset, catalogue, bundle):
         ):
             window = parse_window(Window().merged(dataset.check_ins[user]).encode())
             history = place_history(window, catalogue, None)
-            request = RecommendInput(vocabulary.user(user_hash(user)), history, now, limit=110)
+            request = RecommendInput(vocabulary.user(user_hash(user)), history, now, limit=200)
             ranked = exact.rank([request]).rows[0].tolist()
-            visited = set(history.visited().tolist())
+            visited = set(history.rows.tolist() + older_visits(window, catalogue))
             for unvisited in (False, True):
                 best = [row for row in ranked if not (unvisited and row in visited)][:10]
                 request = RecommendRequest(
-                    user_id=user, request_time=clock.timestamp(now), exclude_visited=unvisited
+                    user_id=user,
+                    request_time=clock.timestamp(now),
+                    exclude_visited=unvisited,
+                    **WITHOUT_RULES,
                 )
                 served = {
                     catalogue.rows[entry.place_id] for entry in (await recommend(request)).places

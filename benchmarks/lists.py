@@ -15,7 +15,7 @@ from wherenext.datasets.folder import read_folder
 from wherenext.v1.recommender_pb2 import RecommendRequest
 
 _SHUT_AT_NIGHT = {"Mall", "Department Store", "Museum", "Art Museum", "Bank", "Post Office"}
-_WITHOUT_RULES = {"include_current_place": True, "include_closed": True, "max_per_brand": 0}
+WITHOUT_RULES = {"include_current_place": True, "include_closed": True, "max_per_brand": 0}
 
 
 def main(data: Path, models: Path | None = None):
@@ -24,7 +24,7 @@ def main(data: Path, models: Path | None = None):
     counts = [
         _faults(scoring, dataset, ranker, switches)
         for ranker in scoring.rankers.values()
-        for switches in (_WITHOUT_RULES, {})
+        for switches in (WITHOUT_RULES, {})
     ]
     header = [f"{name}{rules}" for name in scoring.rankers for rules in (", no rules", "")]
     rows = [(fault, *(f"{each[fault]:,}" for each in counts)) for fault in counts[0]]

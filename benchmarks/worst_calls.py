@@ -21,17 +21,24 @@ from wherenext.datasets.folder import read_folder
 from wherenext.domain.events import Event
 from wherenext.domain.text import TYPO_LENGTHS, fold
 from wherenext.domain.validation import MAX_ENTRIES, MAX_ID_LENGTH, MAX_TEXT_LENGTH
-from wherenext.domain.window import WINDOW_SIZE, Window, parse_window
+from wherenext.domain.window import OLDER, WINDOW_SIZE, Window, parse_window
 from wherenext.ranking.counting import SHORTLIST
 from wherenext.ranking.onnx import OnnxNetwork
+from wherenext.ranking.recommend.paging import MOST_LISTED
 from wherenext.registry.model_store import ModelStore
 from wherenext.scoring.pipeline import Call
 from wherenext.scoring.recommend import RecommendAdapter
-from wherenext.scoring.requests import MAX_FILTER_CHARACTERS, MAX_FILTER_ENTRIES, check_request
+from wherenext.scoring.requests import (
+    MAX_ATTRIBUTES,
+    MAX_FILTER_CHARACTERS,
+    MAX_FILTER_ENTRIES,
+    check_request,
+    page_of,
+)
 from wherenext.scoring.suggest import SuggestAdapter
 from wherenext.scoring.window_reader import NO_WINDOWS
 from wherenext.v1.recommender_pb2 import RecommendRequest, SuggestRequest
-from wherenext.v1.resources_pb2 import Location, Place, Query
+from wherenext.v1.resources_pb2 import Location, Place, Query, Viewport
 
 _CALLS = 40  # of each kind, and each with text and a location that no earlier one had
 _LONGEST = MAX_TEXT_LENGTH - 8  # leaves room for a number
@@ -62,6 +69,7 @@ def main(data: Path, models: Path, places: int = 0):
     rows = [
         *_rows("Suggest", suggest, _searches),
         *_rows("Recommend", recommend, partial(_filters, visits, dataset.places[0].location)),
+        *_rows("Recommend", recommend, partial(_screens, catalogue, dataset.places)),
     ]
     title = f"CPU ms of one call ({dataset.name}, {len(catalogue.rows):,} places)"
     print_table(("Call", "Model: median", "Most", "Fallback: median", "Most"), rows, title)
@@ -113,7 +121,7 @@ def _rows(task, answerers, kinds_of_call):
 def _timed(answer, calls):
     ms = []
     for window, request in calls:
-        request.user_id, request.limit = "ada", 100
+        request.user_id, request.limit = "ada", request.limit or 100
         sent, started = request.SerializeToString(), time.thread_time()
         answer(window, sent)
         ms.append((time.thread_time() - started) * 1000)
@@ -158,7 +166,10 @@ def _filters(window, downtown, chance):
         "the largest filters",
         calls(
             categories=[category] * MAX_FILTER_ENTRIES,
+            exclude_categories=[category] * MAX_FILTER_ENTRIES,
             exclude_place_ids=["\U0001d160" * MAX_ID_LENGTH] * MAX_FILTER_ENTRIES,
+            boosts={f"{'x' * (MAX_ID_LENGTH - 3)}{n}": 2 for n in range(MAX_FILTER_ENTRIES)},
+            attributes={f"{n}{_long('ΐ')}": _long("ΐ") for n in range(MAX_ATTRIBUTES)},
         ),
     )
     yield "a radius that holds the Earth", calls(radius_meters=3e7)
@@ -170,6 +181,42 @@ def _filters(window, downtown, chance):
         "the slowest hours and the most categories",
         ((slow, RecommendRequest(visit_time=each, **asked)) for each in times),
     )
+
+
+def _screens(catalogue, places, chance):
+    """For a user with as many visited places as a window keeps."""
+
+    def some(count=MAX_FILTER_ENTRIES):
+        return [each.place_id for each in chance.sample(places, min(count, len(places)))]
+
+    def calls(fields):
+        location = places[0].location
+        return ((window, RecommendRequest(location=location, **fields())) for _ in range(_CALLS))
+
+    def on_its_last_page(request):
+        request.user_id, rows = "ada", list(map(catalogue.row_of, some(MOST_LISTED - 100)))
+        listed = catalogue.id_hashes[rows], catalogue.chains[rows]
+        request.page_token = page_of(request).next_token(*listed)
+        return window, request
+
+    window = Window().merged(Event(n + 1, each) for n, each in enumerate(some(OLDER))).encode()
+    earth = Viewport(
+        low={"latitude": -90, "longitude": -180}, high={"latitude": 90, "longitude": 180}
+    )
+    yield "the longest past, and only_visited", calls(lambda: {"only_visited": True})
+    yield (
+        "the most place_ids, all boosted",
+        calls(
+            lambda: {
+                "place_ids": (ids := some()),
+                "boosts": dict.fromkeys(ids, 2),
+                "limit": len(ids),
+            }
+        ),
+    )
+    asked = {"exclude_visited": True, "viewport": earth, "max_per_brand": 1}
+    boosted = calls(lambda: asked | {"boosts": dict.fromkeys(some(), 2)})
+    yield "the last page of the Earth, boosted", (on_its_last_page(each) for _, each in boosted)
 
 
 def _long(filler):

@@ -113,4 +113,4 @@ def ranking(
 
 
 def pick(table: Array, columns: Ints) -> Array:
-    return table[np.arange(len(table))[:, None], columns]
+    return table.take(columns + np.arange(len(table))[:, None] * table.shape[1])

@@ -55,12 +55,10 @@ class VisitTimes:
 
     def is_quiet(self, rows: Ints, types: Ints, minutes: Ints) -> Bools:
         """Whether hardly anyone goes there at that time of day, so that it is probably closed."""
-        hours = _USUALLY_QUIET.take(types) ^ self._unusual.take(rows)
-        return (hours >> minutes // 60 % 24 & 1).astype(bool)
+        return _has_hour(_USUALLY_QUIET.take(types) ^ self._unusual.take(rows), minutes)
 
     def is_busy_at_odd_hour(self, rows: Ints, types: Ints, minutes: Ints) -> Bools:
-        hours = _USUALLY_QUIET.take(types) & self._unusual.take(rows)
-        return (hours >> minutes // 60 % 24 & 1).astype(bool)
+        return _has_hour(_USUALLY_QUIET.take(types) & self._unusual.take(rows), minutes)
 
     def is_over(self, rows: Ints, times: Ints) -> Bools:
         """Whether a place was busy, and by its line's time (B) has long had no one: an event."""
@@ -88,3 +86,8 @@ class VisitTimes:
         silence = np.maximum(_MISSED * (latest - first) // np.maximum(count, 1), _LEAST_SILENCE)
         self._latest[rows] = latest * (is_busy := count >= _BUSY_FROM)
         self._overdue[rows] = np.minimum(latest + silence, 2**32 - 1) * is_busy
+
+
+def _has_hour(hours: Ints, minutes: Ints) -> Bools:
+    has: Bools = (hours >> minutes // 60 % 24 & 1).astype(bool)
+    return has

@@ -10,7 +10,7 @@ from wherenext.errors import UnreadableFormat
 from wherenext.ranking.base import Network, Ranker
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.registry.bundle import Bundle
-from wherenext.registry.deployment import CONTROL
+from wherenext.registry.deployment import CONTROL, is_on_trial
 
 Input = TypeVar("Input")
 
@@ -22,11 +22,6 @@ class ModelVariant(Generic[Input]):
     version: str
     bundle: Bundle | None
     ranker: Ranker[Input]
-
-
-def stable_share(user_hash: bytes, start: int) -> float:
-    """0 to 1, the same for a user on every replica. Each `start` gives an independent one."""
-    return int.from_bytes(user_hash[start : start + 4]) / 2**32
 
 
 class Router(Generic[Input]):
@@ -52,7 +47,6 @@ class Router(Generic[Input]):
         self, user_hash: bytes, has_past_for: Callable[[Ranker[Input]], bool]
     ) -> ModelVariant[Input]:
         """A trial's control takes the users that the live model would have taken."""
-        is_on_trial = self.share and stable_share(user_hash, 4) < self.share
-        variant = self.trial if is_on_trial else self.live
+        variant = self.trial if is_on_trial(user_hash, self.share) else self.live
         judge = self.live if variant is self.control else variant
         return variant if has_past_for(judge.ranker) else self.fallback

@@ -1,7 +1,6 @@
 """Turns any ranker's scores into lists that are fit to show, a page at a time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -21,7 +20,7 @@ Steering = Callable[[RecommendInput, Floats, Callable[[Ints], Bools]], tuple[Int
 
 # Log factors. One that is probably closed comes after those that are not, but before another city.
 _PROBABLY_CLOSED, _LAST = -18, -100
-_SPARE, _DEEPER = 22, 8
+_SPARE, _DEEPER, _BLOCKS = 22, 5, 4
 _HABIT = 90 * clock.MINUTE  # a visit this near to the time of day shows that it suits the user
 
 
@@ -39,7 +38,7 @@ class ListMaker:
 
     def rank(self, requests: Sequence[RecommendInput]) -> Ranking:
         """Also sets each request's `next_page_token`."""
-        whole = self.ranker.rank([replace(q, limit=EVERYTHING, cut_to=q.limit) for q in requests])
+        whole = self.ranker.rank([request.for_every_score() for request in requests])
         rows, scores = self._steered(requests, whole)
         for request, some, line in zip(requests, rows, scores, strict=True):
             if request.boosts:
@@ -82,26 +81,25 @@ class ListMaker:
         """Rules only lower scores. So they are applied to the best few, and to more only where
         one of the rest could still make the list."""
         count, width = scores.shape
-        listed = np.array([len(q.page.listed) if q.page else 0 for q in requests])
-        sizes = np.array([q.limit for q in requests]).clip(None, MOST_LISTED - listed).clip(0)
+        listed = [len(q.page.listed) if q.page else 0 for q in requests]
+        sizes = np.array(
+            [min(q.limit, MOST_LISTED - n) for q, n in zip(requests, listed, strict=True)]
+        )
         longest = min(max(q.limit for q in requests) + 1, width)  # one more shows a next page
         columns = np.zeros((count, longest), np.int64)
         final, chains = np.zeros((count, longest), np.float32), np.zeros_like(columns)
 
-        lines, depth = np.arange(count), longest + int(listed.max()) + _SPARE
+        lines, depth = np.arange(count), longest + max(listed) + _SPARE
         while len(lines):
             some = scores if len(lines) == count else scores[lines]
-            best = _best_columns(some, depth)
-            before = pick(some, best)
+            best, is_real, floor = _best_columns(some, depth, longest)
             asked = [requests[line] for line in lines.tolist()]
-            order, after, counted = self._ruled(asked, rows[lines[:, None], best], before)
-            columns[lines], final[lines] = pick(best, order)[:, :longest], after[:, :longest]
+            best_rows = rows[lines[:, None], best] * is_real
+            order, after, counted = self._ruled(asked, best_rows, pick(some, best))
+            columns[lines], final[lines] = pick(best, order[:, :longest]), after[:, :longest]
             chains[lines] = counted[:, :longest]
-            if depth >= width:
-                break
-            floor = before.min(1)
-            last = after[np.arange(len(lines)), sizes[lines]]
-            lines, depth = lines[(last <= floor) & (floor > REFUSED / 2)], depth * _DEEPER
+            last = after[np.arange(len(lines)), np.minimum(sizes[lines], longest - 1)]
+            lines, depth = lines[(last < floor) & (floor > REFUSED / 2)], depth * _DEEPER
 
         chosen = pick(rows, columns) * (final > REFUSED / 2)
         hashes, found = self._catalogue.id_hashes.take(chosen), np.count_nonzero(chosen, axis=1)
@@ -153,18 +151,34 @@ class ListMaker:
             is_unwanted |= (states == CLOSED) & is_minded
             is_quiet = catalogue.visit_times.is_quiet(rows, catalogue.types[rows], minutes)
             is_quiet &= (states == UNKNOWN) & is_minded
-            if (is_quiet & is_own).any():
-                is_quiet &= ~_is_habit(requests, rows)
+            if len(lines := (is_quiet & is_own).any(1).nonzero()[0]):
+                habits = [_habits(requests[line]) for line in lines.tolist()]
+                is_quiet[lines] &= ~_is_in_line(rows[lines], habits)
             factors[is_quiet] = _PROBABLY_CLOSED
         factors = np.where(is_unwanted, np.where(keeps_all, _LAST, REFUSED)[:, None], factors)
         return np.where(is_allowed, factors, REFUSED).astype(np.float32), is_own
 
 
-def _best_columns(scores: Floats, count: int) -> Ints:
-    """Ascending, so that equal scores keep their order."""
-    if count >= scores.shape[1]:
-        return np.broadcast_to(np.arange(scores.shape[1]), scores.shape)
-    return np.sort(scores.argpartition(-count)[:, -count:])
+def _best_columns(scores: Floats, count: int, least_width: int) -> tuple[Ints, Bools, Floats]:
+    """Each line's columns that reach its floor, which `count` do if that many are allowed.
+
+    Gives them in order, whether each is real or padding, and the floors. The floor comes from the
+    best of each of a few blocks, which is ten times quicker than partitioning a line.
+    """
+    (size, width), blocks = scores.shape, _BLOCKS * count
+    floors = np.full(size, REFUSED / 2, np.float32)
+    if width > count:
+        tops = scores
+        if width >= 2 * blocks:
+            tops = scores[:, : width - width % blocks].reshape(size, -1, blocks).max(1)
+        floors = np.fmax(np.partition(tops, -count)[:, -count], floors)
+    # Written so that NaN passes, and shows up in the check of a new model.
+    lines, found = np.divmod(np.flatnonzero(~(scores < floors[:, None])), width)
+    counts = np.bincount(lines, minlength=size)
+    is_real = np.arange(max(counts.max(), least_width)) < counts[:, None]
+    columns = np.zeros(is_real.shape, np.int64)
+    columns[is_real] = found
+    return columns, is_real, floors
 
 
 def _log_total(log_scores: Floats) -> float:
@@ -178,11 +192,8 @@ def _is_in_line(rows: Ints, members: Sequence[Ints]) -> Bools:
     return is_among(rows + lines, np.sort(pad_rows(members) + lines, axis=None)) & (rows > 0)
 
 
-def _is_habit(requests: Sequence[RecommendInput], rows: Ints) -> Bools:
-    """Whether the user has been there at about that time of day."""
-    habits = []
-    for request in requests:
-        history = request.history
-        is_near = (history.times - (request.time - _HABIT)) % clock.DAY <= 2 * _HABIT
-        habits.append(history.rows[history.slots[is_near]])
-    return _is_in_line(rows, habits)
+def _habits(request: RecommendInput) -> Ints:
+    """The places where the user has been at about that time of day."""
+    history = request.history
+    is_near = (history.times - (request.time - _HABIT)) % clock.DAY <= 2 * _HABIT
+    return history.rows[history.slots[is_near]]

@@ -1,10 +1,12 @@
 """What is asked of a Recommend model, in the catalogue's rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from operator import attrgetter
 from typing import NamedTuple
 
 from wherenext.common import geo
 from wherenext.common.arrays import Floats, Ints
+from wherenext.ranking.base import EVERYTHING
 from wherenext.ranking.catalogue import Position
 from wherenext.ranking.history import History
 from wherenext.ranking.recommend.cues import NO_CUES, Cues
@@ -53,3 +55,11 @@ class RecommendInput:
     subject: int = 0  # the row that a Related is about
     cut_to: int = 0  # the list's length, while `limit` asks a ranker for every score
     next_page_token: str = ""  # set by `ListMaker`
+
+    def for_every_score(self) -> "RecommendInput":
+        copy = RecommendInput(*_values_of(self))  # `replace` takes five times as long
+        copy.limit, copy.cut_to = EVERYTHING, self.limit
+        return copy
+
+
+_values_of = attrgetter(*(field.name for field in fields(RecommendInput)))
