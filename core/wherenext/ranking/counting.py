@@ -113,4 +113,5 @@ def ranking(
 
 
 def pick(table: Array, columns: Ints) -> Array:
-    return table.take(columns + np.arange(len(table))[:, None] * table.shape[1])
+    picked: Array = table.take(columns + np.arange(len(table))[:, None] * table.shape[1])
+    return picked

@@ -151,7 +151,7 @@ class ListMaker:
             is_unwanted |= (states == CLOSED) & is_minded
             is_quiet = catalogue.visit_times.is_quiet(rows, catalogue.types[rows], minutes)
             is_quiet &= (states == UNKNOWN) & is_minded
-            if len(lines := (is_quiet & is_own).any(1).nonzero()[0]):
+            if len(lines := np.flatnonzero((is_quiet & is_own).any(1))):
                 habits = [_habits(requests[line]) for line in lines.tolist()]
                 is_quiet[lines] &= ~_is_in_line(rows[lines], habits)
             factors[is_quiet] = _PROBABLY_CLOSED
