@@ -10,6 +10,7 @@ from wherenext.domain import distinct_users
 from wherenext.domain.kinds import CHECK_INS
 from wherenext.domain.window import Window, parse_window, user_hash
 from wherenext.ranking.onnx import OnnxNetwork
+from wherenext.ranking.recommend.past import place_history
 from wherenext.registry.model_store import ModelStore
 from wherenext.scoring.pipeline import Call
 from wherenext.scoring.recommend import RecommendAdapter
@@ -42,6 +43,9 @@ class LocalScoring:
             window = parse_window(Window().merged(self.events_of(user)).encode())
             self._windows[user] = {**NO_WINDOWS, CHECK_INS: window}
         return self._windows[user]
+
+    def history_of(self, user):
+        return place_history(self.windows_of(user)[CHECK_INS], self.catalogue, None)
 
     def answer(self, ranker, requests, now):
         adapter, calls = self._adapter, []

@@ -1,6 +1,5 @@
 """Turns a checked request for places into what a ranker takes."""
 
-import math
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -83,8 +82,8 @@ def _filters(
     asked: RecommendInput,
     excluded: list[int],
 ) -> Filters:
-    excluded += map(catalogue.row_of, request.exclude_place_ids)
-    only = set(map(catalogue.row_of, request.place_ids)) if request.place_ids else None
+    excluded += catalogue.rows_of(request.exclude_place_ids[:])
+    only = set(catalogue.rows_of(request.place_ids[:])) if request.place_ids else None
     if request.exclude_visited or request.only_visited:
         visited = asked.history.rows.tolist()
         visited += past.older_visits(windows[CHECK_INS], catalogue, until_of(request))
@@ -116,11 +115,11 @@ def _ascending(rows: Iterable[int]) -> Ints:
 
 def _boosts(factors: Mapping[str, float], catalogue: Catalogue) -> Boosts:
     """Of a place's ids, the one with the highest factor counts."""
-    by_row = {
-        catalogue.row_of(each): factors[each] for each in sorted(factors, key=factors.__getitem__)
-    }
-    rows = _ascending(by_row)
-    return Boosts(rows, np.array([math.log(by_row[row]) for row in rows.tolist()], np.float32))
+    place_ids = list(factors)
+    logs = np.log(list(map(factors.__getitem__, place_ids))).astype(np.float32)
+    order = (-logs).argsort()
+    rows, first = np.unique(np.array(catalogue.rows_of(place_ids))[order], return_index=True)
+    return Boosts(rows, logs[order][first])
 
 
 def _seen_from(viewport: Box, asked: RecommendInput, catalogue: Catalogue) -> Position | None:

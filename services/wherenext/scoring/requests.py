@@ -82,8 +82,8 @@ def _check_list_field(request: ListRequest, name: str) -> None:
             _check_attributes(request.attributes)
         case "viewport":
             _check_viewport(request.viewport)
-        case "boosts" if not all(0 < each <= MAX_BOOST for each in request.boosts.values()):
-            raise InvalidInput(f"boosts must be above 0, and at most {MAX_BOOST:,.0f}")
+        case "boosts":
+            _check_boosts(request.boosts)
         case "page_token":
             check_text(name, request.page_token, LONGEST_TOKEN)
             page_of(request)
@@ -108,6 +108,11 @@ def _check_attributes(attributes: Mapping[str, str]) -> None:
     check_text("an entry of attributes", max([*attributes, *attributes.values()], key=len))
 
 
+def _check_boosts(boosts: Mapping[str, float]) -> None:
+    if not all(0 < boosts[place_id] <= MAX_BOOST for place_id in boosts):  # so that NaN fails too
+        raise InvalidInput(f"boosts must be above 0, and at most {MAX_BOOST:,.0f}")
+
+
 def _check_viewport(viewport: Viewport) -> None:
     check_location("viewport.low", viewport.low)
     check_location("viewport.high", viewport.high)
@@ -116,11 +121,10 @@ def _check_viewport(viewport: Viewport) -> None:
 
 
 def page_of(request: ListRequest) -> Page:
-    question = request
-    if request.limit or request.page_token:
-        question = type(request).FromString(request.SerializeToString())
-        question.limit, question.page_token = 0, ""
-    asked, token = question.SerializeToString(deterministic=True), request.page_token
+    limit, token = request.limit, request.page_token
+    request.limit, request.page_token = 0, ""  # and back again, since a copy can take a millisecond
+    asked = request.SerializeToString(deterministic=True)
+    request.limit, request.page_token = limit, token
     return Page.of_token(asked, token) if token else Page(asked, new_list_id())
 
 

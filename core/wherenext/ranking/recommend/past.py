@@ -66,13 +66,13 @@ def older_visits(window: StoredWindow, catalogue: Catalogue, until: int | None =
     subjects = window.older_subjects[:]
     if until is not None:
         subjects = subjects[np.count_nonzero(np.frombuffer(window.older_times, "<i8") > until) :]
-    return [catalogue.row_of(unverified.unmarked(subject)) for subject in subjects]
+    return catalogue.rows_of(map(unverified.unmarked, subjects))
 
 
 def marked_rows(window: StoredWindow, catalogue: Catalogue, kind: str) -> list[int]:
     """The places that the user has saved, or dismissed, whether or not they may see them."""
     starts = subject_of(kind, ""), unverified.MARK + subject_of(kind, "")
     subjects = window.subjects[:] + window.older_subjects[:]
-    return [
-        catalogue.row_of(each.partition(":")[2]) for each in subjects if each.startswith(starts)
-    ]
+    return catalogue.rows_of(
+        [each.partition(":")[2] for each in subjects if each.startswith(starts)]
+    )
