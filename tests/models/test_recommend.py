@@ -147,7 +147,8 @@ async def test_the_served_ranking_equals_the_offline_one(served, city, trained_m
     is_whole = np.bincount(timeline.users)[timeline.users] <= 100
     for label in np.flatnonzero(is_whole & (timeline.earlier > 0))[::97]:
         for timed in (True, False):
-            offline = ranker.rank([timeline.request(label, timed)])
+            # The store has every event, and scoring reads the crowd as it stands.
+            offline = ranker.rank([replace(timeline.request(label, timed), now=clock.END_OF_TIME)])
             response = await served.recommend(
                 timeline.user_ids[timeline.users[label]],
                 request_time=clock.timestamp(timeline.events[label - 1].time),

@@ -55,6 +55,8 @@ class Items:
 class Network(Protocol):
     """A model in torch or in ONNX Runtime. Its inputs are its task's."""
 
+    reads_crowd: bool = False  # it takes CrowdChoices
+
     def encode(self, features: Any) -> Floats:
         """One vector for each item: (P, d)."""
 

@@ -53,10 +53,10 @@ def require_device(device: str) -> None:
 class _Graph:
     def __init__(self, graph: bytes, device: str) -> None:
         self._session = open_session(graph, device)
-        self._inputs = [node.name for node in self._session.get_inputs()]
+        self.inputs = [node.name for node in self._session.get_inputs()]
 
     def __call__(self, arrays: Mapping[str, Array], *outputs: str) -> list[Array]:
-        feed = {name: arrays[name] for name in self._inputs}
+        feed = {name: arrays[name] for name in self.inputs}
         return list(self._session.run(outputs, feed))
 
 
@@ -66,6 +66,7 @@ class OnnxNetwork(Network):
     def __init__(self, graphs: Mapping[str, bytes], device: str = "cpu") -> None:
         self._encode = _Graph(graphs["encode"], device)
         self._top = _Graph(_with_every_score(graphs["top"]), device)
+        self.reads_crowd = "candidate_heat" in self._top.inputs
 
     def encode(self, features: Any) -> Floats:
         return self._encode(features._asdict(), "output")[0]

@@ -6,12 +6,15 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from wherenext.common.formats import Format
+from wherenext.common.formats import Format, unchanged
 from wherenext.domain.kinds import TaskName
 from wherenext.ranking.vocabulary import Vocabulary
 
 # A migration takes the manifest's fields and the other files, by name, and returns both.
-BUNDLE_FORMAT: Format[tuple[dict[str, Any], dict[str, bytes]]] = Format("a bundle", migrations=())
+BUNDLE_FORMAT: Format[tuple[dict[str, Any], dict[str, bytes]]] = Format(
+    "a bundle",
+    migrations=(unchanged,),  # to 2: a graph may take the crowd and interactions as inputs
+)
 DEFAULT_MODELS: dict[TaskName, str] = {"recommend": "caran", "suggest": "hca-rnn"}
 
 

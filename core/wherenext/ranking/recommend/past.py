@@ -55,10 +55,19 @@ def place_interactions(
     slots, times = np.frombuffer(window.slots, np.uint8), np.frombuffer(window.times, "<i8")
     rows = np.array(list(map(catalogue.row_of, place_ids)))[slots]
     numbers = np.array(list(map(INTERACTION_KINDS.index, kinds)))[slots]
-    kept = (catalogue.public[rows] | np.isin(rows, history.rows)) & (numbers != _DISMISSAL)
+    return usable_interactions(Interactions(rows, numbers, times), catalogue, history, until)
+
+
+def usable_interactions(
+    every: Interactions, catalogue: Catalogue, history: History, until: int | None = None
+) -> Interactions:
+    kept = catalogue.public[every.rows]
+    if not kept.all():
+        kept |= np.isin(every.rows, history.rows)
+    kept &= every.kinds != _DISMISSAL
     if until is not None:
-        kept &= times <= until
-    return Interactions(rows[kept], numbers[kept], times[kept])
+        kept &= every.times <= until
+    return Interactions(*(column[kept] for column in every))
 
 
 def older_visits(window: StoredWindow, catalogue: Catalogue, until: int | None = None) -> list[int]:

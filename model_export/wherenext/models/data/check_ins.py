@@ -5,23 +5,29 @@ from collections import defaultdict
 
 from wherenext.datasets.dataset import Dataset, EventsByUser
 from wherenext.domain.events import Event
+from wherenext.domain.kinds import CHECK_INS, EventKind
 from wherenext.domain.unverified import is_verified, unmarked
 from wherenext.domain.visibility import opens
 from wherenext.ranking.catalogue import Catalogue
 
 
-def usable_check_ins(dataset: Dataset, catalogue: Catalogue) -> EventsByUser:
-    """Those at a listed place that was public by then, or that a verified check-in had opened."""
-    deletions = dataset.place_deletions
-    listed = {
+def at_listed_places(dataset: Dataset, kind: EventKind, catalogue: Catalogue) -> EventsByUser:
+    """The check-ins or interactions that are later than any deletion of their place."""
+    deletions, place_of = dataset.place_deletions, kind.subject.item_id
+    return {
         user_id: [
             event
             for event in events
-            if catalogue.row_of(place_id := unmarked(event.subject))
+            if catalogue.row_of(place_id := place_of(event.subject))
             and event.time > deletions.get(place_id, 0)
         ]
-        for user_id, events in dataset.check_ins.items()
+        for user_id, events in dataset.events(kind).items()
     }
+
+
+def usable_check_ins(dataset: Dataset, catalogue: Catalogue) -> EventsByUser:
+    """Those at a listed place that was public by then, or that a verified check-in had opened."""
+    listed = at_listed_places(dataset, CHECK_INS, catalogue)
     first_visits = defaultdict(list)
     for events in listed.values():
         for row, time in first_times(events, catalogue, only_verified=True).items():

@@ -34,7 +34,8 @@ class Timeline:
     items: Items
     vocabulary: Vocabulary
 
-    def __init__(self, by_user: EventsByUser, split: Split) -> None:
+    def __init__(self, by_user: EventsByUser, split: Split, is_target: Bools | None = None) -> None:
+        """`is_target` marks the events that are to be predicted; by default, all."""
         self.user_ids = list(by_user)
         self.events = [event for events in by_user.values() for event in events]
         lengths = np.array([len(events) for events in by_user.values()], np.int64)
@@ -43,8 +44,10 @@ class Timeline:
         self.is_verified = np.array([is_verified(event.subject) for event in self.events], bool)
         # How many of the user's events come before each one.
         self.earlier = np.arange(len(self.events)) - (lengths.cumsum() - lengths)[self.users]
+        self.is_target = np.ones(len(self.events), bool) if is_target is None else is_target
         if split.kind == "last":
-            later = lengths[self.users] - self.earlier - 1
+            so_far = self.is_target.cumsum()
+            later = so_far[lengths.cumsum()[self.users] - 1] - so_far
             self.parts: Ints = np.maximum(TEST - later, TRAIN)
         else:
             ordered = np.append(np.sort(self.times), END_OF_TIME)
@@ -53,8 +56,18 @@ class Timeline:
             self.parts = np.array([min(first, second), second]).searchsorted(self.times, "right")
 
     def labels(self, part: int) -> Ints:
-        """The events of one part that have a past to be predicted from."""
-        return np.flatnonzero((self.parts == part) & (self.earlier > 0))
+        """The targets of one part that have a past to be predicted from."""
+        return np.flatnonzero((self.parts == part) & (self.earlier > 0) & self.is_target)
+
+    def examples(self) -> Ints:
+        """The events that a model learns to predict."""
+        return self.labels(TRAIN)
+
+    def count_earlier(self, marked: Bools) -> Ints:
+        """For each event, how many of its user's earlier ones are marked."""
+        so_far = marked.cumsum() - marked
+        counts: Ints = so_far - so_far[np.arange(len(so_far)) - self.earlier]
+        return counts
 
     def subsample(self, labels: Ints, least: int) -> Ints:
         """An even sample of at least `least`. It is smaller where there are more items to score."""

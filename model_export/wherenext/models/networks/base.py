@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar, NamedTuple, TypeVar
 
-import numpy as np
 import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
@@ -38,6 +37,7 @@ class Model(nn.Module):
     # Settings that `evaluate` tries on request.
     ablations: ClassVar[tuple[str, ...]] = ()
     sweeps: ClassVar[tuple[str, ...]] = ()
+    reads_crowd = False  # as a Network does
 
     def __init__(self, vocabulary: Vocabulary, config: Any) -> None:
         super().__init__()
@@ -68,6 +68,7 @@ class TorchNetwork(Network):
 
     def __init__(self, model: Model, device: torch.device | str) -> None:
         self._model, self._device = model, device
+        self.reads_crowd = model.reads_crowd
 
     @torch.no_grad()
     def encode(self, features: Any) -> Floats:
@@ -87,4 +88,4 @@ class TorchNetwork(Network):
 
 def tensors(arrays: Named, device: torch.device | str = "cpu") -> Any:
     """The same named tuple, of tensors."""
-    return arrays._make(torch.from_numpy(np.asarray(array)).to(device) for array in arrays)
+    return arrays._make(torch.as_tensor(array, device=device) for array in arrays)

@@ -27,6 +27,7 @@ from wherenext.models.networks.layers import (
     squared_km,
 )
 from wherenext.models.networks.repeat_head import HistoryEncoding, RepeatHead
+from wherenext.models.recommend.crowd_head import CrowdHead, Scored
 from wherenext.models.recommend.timeline import CheckInTimeline
 from wherenext.ranking.base import travel_penalty
 from wherenext.ranking.recommend.inputs import PlaceFeatures, RecommendChoices, RecommendContext
@@ -36,21 +37,26 @@ _FREQUENCIES = 32
 
 
 class CaranConfig(Config):
-    epochs: int = Field(8, ge=1)
+    epochs: int = Field(6, ge=1)
     least_steps: int = 800
     batch_size: int = 256
     learning_rate: float = 0.006
     weight_decay: float = 0.1
     averaging: float = 0.2
-    sampled: int = 1000
+    sampled: int = 600
 
     width: int = Field(48, ge=1)
     event_width: int = Field(48, ge=2, multiple_of=2)
     anchors: int = Field(6, ge=1)  # how many recent places attract candidates
     dropout: float = Field(0.5, ge=0, lt=1)
-    id_dropout: float = Field(0.4, ge=0, le=1)
+    id_dropout: float = Field(0.4, ge=0, le=1)  # of users
+    place_dropout: float = Field(0.4, ge=0, le=1)
     weather: bool = True
     positions: bool = True
+    crowd: bool = True
+    peers: bool = True
+    peer_delay_hours: float = Field(0, ge=0)  # before a peer's visit counts
+    shortlist: int = Field(64, ge=1)  # the best candidates, which get a second look
 
 
 class PopularityFeatures(NamedTuple):
@@ -76,7 +82,13 @@ class GeoGates(NamedTuple):
 
 class Caran(Model):
     config_type = CaranConfig
-    ablations = ("weather=false", "positions=false", "weather=false,positions=false")
+    ablations = (
+        "crowd=false",
+        "peers=false",
+        "weather=false",
+        "positions=false",
+        "weather=false,positions=false",
+    )
     sweeps = tuple(f"width={width}" for width in (16, 32, 48, 96))
     frequencies: Tensor
     positions: Tensor
@@ -104,15 +116,20 @@ class Caran(Model):
         self.geo_gates = nn.Linear(d, feature_count(GeoGates))
         self.anchor_weight = nn.Linear(OWN_FEATURES, 1)
         self.dropout = nn.Dropout(config.dropout)
+        self.kind = embedding(vocabulary.size("interactions"), e, std=0.3)
+        self.aside = nn.Parameter(torch.zeros(d))
+        self.reads_crowd = config.crowd
+        if config.crowd:
+            self.crowd = CrowdHead(d, config.shortlist, config.peers, config.peer_delay_hours)
 
     def calibrate(self, timeline: CheckInTimeline) -> None:
         self.repeat.encoder.calibrate(timeline)
 
     def encode(self, features: PlaceFeatures[Tensor]) -> Tensor:
-        place = id_dropout(features.place, self.config.id_dropout, self.training)
-        popularity = PopularityFeatures(
-            log_visitors=features.people.log1p() / 2 - 1, is_unknown=(place == 0).float()
-        )
+        place = id_dropout(features.place, self.config.place_dropout, self.training)
+        # In training, `people` is the count at its end. The crowd has the count at each request.
+        log_visitors = (features.people.log1p() / 2 - 1) * (not self.reads_crowd)
+        popularity = PopularityFeatures(log_visitors, is_unknown=(place == 0).float())
         phase = torch.remainder(features.point @ self.frequencies, 2 * math.pi).float()
         fourier = torch.cat([phase.sin(), phase.cos()], -1)
         x: Tensor = self.dropout(self.place(place)) + self.category(features.category)  # (P, d)
@@ -128,8 +145,11 @@ class Caran(Model):
         query = self.query_proj(self.dropout(state)) + history.pooled_history  # (B, d)
         own = self.repeat.scorer(history, state, query, choices.own_vector)  # (B, S)
         own = own - travel_penalty(own_squared_km.sqrt())
-        candidates = self._score_candidates(context, choices, history, state, query)  # (B, C)
-        return torch.cat([own, candidates], 1)
+        candidates = self._score_candidates(context, choices, history, state, query)
+        if not self.reads_crowd:
+            return torch.cat([own, candidates.logits], 1)
+        logits: Tensor = self.crowd(choices, state, own, history.features.own, candidates)
+        return logits
 
     def attention(
         self, context: RecommendContext[Tensor], choices: RecommendChoices[Tensor]
@@ -147,6 +167,7 @@ class Caran(Model):
         visits = (  # (B, N, e)
             F.embedding(c.visit_hour.long(), self.context_proj(hour_table))
             + F.embedding(c.visit_weather, self.context_proj(weather_table))
+            + self.kind(c.visit_kind)
             + self.position_proj(self.positions * config.positions)[: c.visit_hour.shape[1]]
         )
         is_same_weather = (c.visit_weather == weather[:, None]) & (c.visit_weather > 0)
@@ -154,7 +175,8 @@ class Caran(Model):
         history = self.repeat.encoder(c, choices.own_vector, own_squared_km, extra, visits)
         user = self.dropout(self.user(id_dropout(c.user, config.id_dropout, self.training)))
         moment = F.embedding(c.hour.long(), hour_table) + F.embedding(weather, weather_table)
-        return history, history.request + user + moment
+        request = history.request + user + moment + c.is_aside[:, None] * self.aside
+        return history, request + self.crowd.staleness(choices) if self.reads_crowd else request
 
     def _score_candidates(
         self,
@@ -163,29 +185,31 @@ class Caran(Model):
         history: HistoryEncoding,
         state: Tensor,
         query: Tensor,
-    ) -> Tensor:
+    ) -> Scored:
         """Equation 11 for one query, plus terms for distance whose weights depend on the state."""
         # The anchors are the user's K latest places. Candidates that are near them score higher.
         k, features = self.config.anchors, history.features
         anchors = F.pad(c.own_point, (0, 0, 0, k))[:, :k]  # (B, K, 3)
         weights = F.softplus(self.anchor_weight(features.own))[..., 0] * features.own_mask
         weights = F.pad(weights, (0, k))[:, None, :k]  # (B, 1, K)
-        to_user, to_anchors = _squared_km_from(c.here, anchors, choices.candidate_point)
+        to_user, to_anchors = _squared_km_from(c.heading, anchors, choices.candidate_point)
         anchor_affinity = (weights @ to_anchors.reciprocal() + 1e-3).log()[:, 0]  # (B, C)
         # The constants are where the gates start: distance repels, and returns are likelier.
         gates = GeoGates(*self.geo_gates(state).chunk(feature_count(GeoGates), 1))
-        logits: Tensor = (
-            grouped_matmul(query[:, None], choices.candidate_vector)[:, 0]
-            + (gates.distance - 1) * log_km(to_user)
+        dot = grouped_matmul(query[:, None], choices.candidate_vector)[:, 0]
+        distance = log_km(to_user)
+        logits = (
+            dot
+            + (gates.distance - 1) * distance
             + (gates.anchor_affinity / 2 + 0.3) * anchor_affinity
             + (3 * gates.explore_bias - 6)
             - travel_penalty(to_user.sqrt())
         )
-        return logits
+        return Scored(logits, dot, distance, anchor_affinity)
 
 
 def _own_squared_km(context: RecommendContext[Tensor]) -> Tensor:
-    return squared_km(context.here[:, None], context.own_point)[:, 0]
+    return squared_km(context.heading[:, None], context.own_point)[:, 0]
 
 
 def _squared_km_from(here: Tensor, anchors: Tensor, candidates: Tensor) -> tuple[Tensor, Tensor]:

@@ -29,12 +29,13 @@ def replayed_ranks(
     for start in range(0, len(order), size):
         batch = order[start : start + size]
         timeline.count_users(until=asked[batch[0]])
+        timeline.crowd.move_to(asked[batch[0]])
         requests = []
         for label in labels[batch].tolist():
             requests.append(request := timeline.request(label, timed))
             request.limit = DEPTH + 1
             if exclude_visited:
-                visited = timeline.rows[label - timeline.earlier[label] : label]
+                visited = timeline.visited_before(label)
                 request.filters = Filters(excluded=np.union1d(visited, [0]))
             if adjust:
                 adjust(request)

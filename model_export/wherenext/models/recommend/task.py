@@ -135,7 +135,7 @@ class RecommendTask:
             "all": np.ones(len(labels), bool),
             "returns": ~is_first,
             "first": is_first,
-            "newcomers": self.timeline.earlier[labels] <= _FEW_VISITS,
+            "newcomers": self.timeline.visits_before[labels] <= _FEW_VISITS,
             "listed": np.isin(labels, listed),
         }
 

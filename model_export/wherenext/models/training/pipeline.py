@@ -26,7 +26,7 @@ def train(task: Task, spec: ModelSpec, seed: int) -> Model:
     model = spec.model_type(timeline.vocabulary, spec.config).to(device)
     model.calibrate(timeline)
     if spec.config.epochs:
-        batches = task.batches(model, timeline.labels(TRAIN), device)
+        batches = task.batches(model, timeline.examples(), device)
         if not len(batches):
             raise InvalidInput(f"too few events to train {spec.name}: no user has a usable pair")
         labels = timeline.subsample(timeline.labels(VALIDATION), 1000)
@@ -54,7 +54,7 @@ def fine_tune(
         (state[name][: len(learnt)] if learnt.dim() else state[name]).copy_(learnt)
     grown.calibrate(task.timeline)
     if spec.config.epochs:
-        labels = task.timeline.labels(TRAIN)
+        labels = task.timeline.examples()
         is_new = earlier.timeline.parts[labels] != TRAIN
         # As many older examples again, so that the newest weeks do not push out the rest.
         older = np.random.default_rng(seed).permutation(labels[~is_new])[: is_new.sum()]

@@ -1,0 +1,158 @@
+"""A model's inputs from the crowd are the same in training and serving, and hold no future."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from tests.support.builders import NOW, at, place
+from wherenext.common import clock
+from wherenext.datasets.dataset import Dataset, events_by_user
+from wherenext.domain import distinct_users
+from wherenext.domain.distinct_users import NO_ONE
+from wherenext.domain.events import Event
+from wherenext.models.data.timeline import Split
+from wherenext.models.recommend import past_crowd
+from wherenext.models.recommend.timeline import CheckInTimeline
+from wherenext.ranking.base import Network
+from wherenext.ranking.crowd_summaries import HALF_LIVES
+from wherenext.ranking.crowd_tables import LiveTables
+from wherenext.ranking.recommend.candidates import RecommendCandidates
+from wherenext.ranking.recommend.ranker import RecommendRanker
+from wherenext.ranking.vocabulary import Vocabulary
+
+PLACES = [place(f"p{n}", private=False, update_time=at(-9)) for n in range(60)]
+PLACES.append(place("home", private=True, update_time=at(-9)))
+LEARNT = Vocabulary({"interactions": ["view"]})
+
+
+class Reader(Network):
+    reads_crowd = True
+
+    def encode(self, features):
+        return np.zeros((len(features.place), 1), np.float32)
+
+
+def timeline_of(events):
+    """Takes (user, hours, subject)."""
+    made = [(user, Event(NOW + int(h * clock.HOUR), subject)) for user, h, subject in events]
+    dataset = Dataset(
+        "",
+        check_ins=events_by_user(pair for pair in made if ":" not in pair[1].subject),
+        interactions=events_by_user(pair for pair in made if ":" in pair[1].subject),
+        places=PLACES,
+    )
+    return CheckInTimeline(dataset, Split(shares=(1, 1)), Vocabulary({}))
+
+
+def inputs_of(timeline, requests, vocabulary=LEARNT, score_all_up_to=np.inf):
+    pool = RecommendCandidates(timeline.catalogue, score_all_up_to)
+    ranker = RecommendRanker(Reader(), vocabulary, timeline.catalogue, pool)
+    context, choices, rows = ranker.inputs(requests)
+    return SimpleNamespace(**context._asdict(), **choices._asdict(), rows=rows)
+
+
+def require_equal(inputs, expected):
+    for name, array in vars(expected).items():
+        np.testing.assert_allclose(getattr(inputs, name), array, rtol=1e-5, atol=1e-6, err_msg=name)
+
+
+def served_live(timeline):
+    """Its catalogue's crowd is then read as scoring reads it."""
+    timeline.catalogue.crowd.make_tables = LiveTables
+    return timeline
+
+
+@pytest.fixture
+def stream(monkeypatch):
+    """With returns, shared times, unverified events, and places with more people than a sketch."""
+    monkeypatch.setattr(distinct_users, "CAPACITY", 12)
+    chance = np.random.default_rng(0)
+    kinds = chance.choice(["", "", "view:", "dismiss:", "?"], 900).tolist()
+    events = []
+    for kind in kinds:
+        subject = kind.strip("?") + PLACES[chance.zipf(1.2) % len(PLACES)].place_id
+        subject = Event(0, subject).as_unverified().subject if kind == "?" else subject
+        events.append((f"u{chance.zipf(1.2) % 40}", chance.integers(400) / 2, subject))
+    return events
+
+
+@pytest.mark.parametrize("vocabulary", [LEARNT, Vocabulary({})], ids=["interest", "visits"])
+def test_serving_builds_the_inputs_that_training_does(stream, vocabulary):
+    recorded, live = timeline_of(stream), served_live(timeline_of(stream))
+    votes = 0
+    for label in np.random.default_rng(0).choice(recorded.examples(), 25).tolist():
+        request = recorded.request(label, timed=label % 2 == 0)
+        live.crowd.move_to(request.now)  # backwards too, as a deletion would
+        expected = inputs_of(live, [request], vocabulary)
+        require_equal(inputs_of(recorded, [request], vocabulary), expected)
+        votes += np.count_nonzero(expected.peer_column < expected.allowed.shape[1])
+    assert votes > 1000
+
+
+@pytest.mark.parametrize("exact_events", [10**6, 100], ids=["every moment", "coarse older ones"])
+def test_no_input_has_a_later_event(stream, monkeypatch, exact_events):
+    monkeypatch.setattr(past_crowd, "_EXACT_EVENTS", exact_events)
+    timeline = timeline_of(stream)
+    # From hour 120 on, the same people go to other places.
+    moved = str.maketrans("12345", "23451")
+    other = timeline_of((u, h, to.translate(moved) if h >= 120 else to) for u, h, to in stream)
+    labels = timeline.examples()
+    labels = labels[timeline.times[labels] <= NOW + 120 * clock.HOUR]
+    labels = labels[timeline.times[labels].argsort()][-40:]
+    requests = [timeline.request(label, label % 2 == 0) for label in labels.tolist()]
+    require_equal(inputs_of(other, requests), inputs_of(timeline, requests))
+    later = [replace(request, now=NOW + 150 * clock.HOUR) for request in requests]
+    assert (inputs_of(other, later).peer_age != inputs_of(timeline, later).peer_age).any()
+
+
+def test_a_request_in_a_batch_sees_its_own_moment(stream):
+    timeline = timeline_of(stream)
+    requests = [timeline.request(label, True) for label in timeline.examples()[::-70].tolist()]
+    together = inputs_of(timeline, requests)
+    for index, request in enumerate(requests):
+        alone = inputs_of(timeline, [request])
+        for name in ("candidate_heat", "candidate_quiet", "peer_overlap", "peer_age", "lead"):
+            np.testing.assert_array_equal(getattr(together, name)[index], getattr(alone, name)[0])
+
+
+def last_request(timeline, user):
+    label = np.flatnonzero(timeline.users == timeline.user_ids.index(user))[-1]
+    return timeline.request(label, True)
+
+
+def test_heat_counts_people_and_not_visits_and_leaves_out_the_label():
+    regular = [("bob", hours, "p1") for hours in range(1, 25)]
+    timeline = timeline_of([*regular, ("eve", 12, "p1"), ("ada", 0, "p2"), ("ada", 25, "p1")])
+    inputs = inputs_of(timeline, [last_request(timeline, "ada")])
+    row, lives = timeline.catalogue.rows["p1"], np.array(HALF_LIVES)
+    everyone, newcomers = 1 + 0.5 ** (12 / lives), 0.5 ** (23 / lives) + 0.5 ** (12 / lives)
+    np.testing.assert_allclose(inputs.candidate_heat[0, row], [*everyone, *newcomers], rtol=1e-5)
+    assert (inputs.candidate_quiet[0, row], inputs.lead[0], inputs.own_quiet[0, 0]) == (0, 1, 24)
+
+
+@pytest.mark.parametrize("score_all_up_to", [np.inf, 0], ids=["shared", "own candidates"])
+def test_peers_are_other_people_who_share_public_places(score_all_up_to):
+    events = [("ada", 1, "home"), ("ada", 2, "p1"), ("ada", 9, "p0")]
+    events += [("bob", 3, "p1"), ("bob", 4, "p2"), ("bob", 5, "home"), ("bob", 8, "p2")]
+    events += [("lodger", 3, "home"), ("lodger", 4, "p3")]
+    timeline = timeline_of(events)
+    inputs = inputs_of(timeline, [last_request(timeline, "ada")], LEARNT, score_all_up_to)
+    assert np.count_nonzero(inputs.peer_overlap) == 1
+    choices, columns = np.append(inputs.own_row, inputs.rows), inputs.peer_column[0, 0]
+    is_choice = columns < len(choices)
+    names = [timeline.catalogue.places[row].place_id for row in choices[columns[is_choice]]]
+    # Bob's return to p2 does not show.
+    assert (names, inputs.peer_age[0, 0, is_choice].tolist()) == (["p2", "p1"], [4, 5])
+
+
+def test_a_deleted_person_leaves_no_trace():
+    events = [("ada", 1, "p1"), ("eve", 2, "p1"), ("eve", 3, "p4"), ("ada", 9, "p0")]
+    never, deleted = (served_live(timeline_of(e)) for e in (events, [*events, ("bob", 4, "p2")]))
+    request = last_request(never, "ada")
+    for timeline in (never, deleted):
+        timeline.crowd.move_to(request.now)
+    assert inputs_of(deleted, [request]).lead == 5
+    deleted.catalogue.crowd.put(deleted.catalogue.rows["p2"], NO_ONE, NO_ONE, NO_ONE)
+    require_equal(inputs_of(deleted, [request]), inputs_of(never, [request]))
