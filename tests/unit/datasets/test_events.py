@@ -88,7 +88,7 @@ def test_a_kind_that_is_unknown_is_named_and_left_out_until_it_is_explained(conv
     done = convert(a_csv=rows, fails=True)
     assert [place for place, _ in done.visits] == ["a"] and not done.interactions
     assert f"unknown kind '{word}': 1" in done.printed
-    assert f"--kind {word}=KIND" in done.rejected[0]["reason"]
+    assert f"--kind {word!r}=KIND" in done.rejected[0]["reason"]
     assert convert(f"--kind={word.upper()}=dismiss", a_csv=rows).interactions == ["dismiss:b"]
     assert "rows that --kind skips: 1" in convert(f"--kind={word}=skip", a_csv=rows).printed
     assert "--kind takes" in convert(f"--kind={word}=ban", a_csv=rows, fails=True).error

@@ -1,6 +1,5 @@
 """Reads check-ins, interactions, queries and weather."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -109,7 +108,7 @@ def _kinds(cells: Cells, files: Sequence[str]) -> pl.Expr:
         if kind is None:
             raise InvalidInput(
                 f"kind {word!r} is unknown: give `wherenext convert` --kind "
-                f"{shlex.quote(word)}=KIND, with one of {', '.join([*FILE_OF, SKIP])}; or if the "
+                f"{word!r}=KIND, with one of {', '.join([*FILE_OF, SKIP])}; or if the "
                 f"column says something else, --ignore {source.columns['kind'][0]}"
             )
         if kind != SKIP and FILE_OF[kind] not in files:
