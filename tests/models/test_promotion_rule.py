@@ -103,3 +103,15 @@ def test_a_persons_choice_starts_afresh_and_an_earlier_releases_check_is_passed_
     earlier = {name: loss.figures[name] for name in ("labels", "tolerance", "mrr@10", "lead")}
     others = [Decision(action="won", figures=earlier), Decision(action="resumed")]
     assert drift_after([loss, *others]) == drift_after([loss])
+
+
+def test_a_shortfall_on_one_kind_of_label_does_not_carry_over_to_another():
+    def win(lead, **target):
+        interval = {"mean": lead, "low": lead, "high": lead}
+        scores = {CANDIDATE: 0.5 + lead, LIVE: 0.5, "fallback": 0.4}
+        figures = {"tolerance": 0.02, "shortfall": 0, "mrr@10": scores, "lead": {LIVE: interval}}
+        return Decision(action="won", figures=figures | target)
+
+    assert drift_after([win(-0.01), win(0, target="check-in")]).shortfall > 0.009
+    assert drift_after([win(-0.01, target="view"), win(0, target="view")]).shortfall > 0.009
+    assert drift_after([win(-0.01, target="view"), win(0, target="check-in")]).shortfall == 0

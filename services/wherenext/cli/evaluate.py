@@ -14,7 +14,8 @@ from wherenext.common.console import print_table
 from wherenext.datasets.dataset import without_rare_places
 from wherenext.datasets.folder import read_events, read_folder
 from wherenext.datasets.readers.values import parse_time, zone_named
-from wherenext.domain.kinds import KIND_OF_TASK
+from wherenext.domain.interactions import INTERACTION_KINDS
+from wherenext.domain.kinds import INTERACTIONS, KIND_OF_TASK
 from wherenext.errors import InvalidInput
 from wherenext.ranking.vocabulary import Vocabulary
 from wherenext.registry.bundle import DEFAULT_MODELS
@@ -46,9 +47,7 @@ def evaluate(
     sweeps: Annotated[bool, Option("--sweeps", help="Add each model's sweeps.")] = False,
     seeds: Annotated[int, Option(min=1, help="Report the mean of this many.")] = 1,
     min_visits: Annotated[int, Option(min=0, help="Drop places with fewer visits.")] = 0,
-    labels: Annotated[
-        Path | None, Option(help="A file of check-ins or queries to report apart.")
-    ] = None,
+    labels: Annotated[Path | None, Option(help="A file of events to report apart.")] = None,
     views: Annotated[
         list[str] | None,
         Option("--view", help="Only the views whose names hold this text. May be repeated."),
@@ -73,6 +72,8 @@ def evaluate(
         report.touch()  # fails now, not after the training
     zone = zone_named(timezone)
     dataset = read_folder(data, zone, public)
+    if min_visits and dataset.interactions and not dataset.check_ins:
+        raise InvalidInput("--min-visits counts check-ins: give it to `wherenext convert` instead")
     if min_visits:
         dataset = without_rare_places(dataset, min_visits)
     cuts = Split(
@@ -92,8 +93,9 @@ def evaluate(
         model_names += [name] if is_fallback else variants(name, job.models, ablations, sweeps)
     part = TEST if on == "test" else VALIDATION
     listed = np.zeros(0, np.int64)
+    target = job.timeline.target if job.name == "recommend" else "query"
     if labels:
-        kind = KIND_OF_TASK[job.name]
+        kind = INTERACTIONS if target in INTERACTION_KINDS else KIND_OF_TASK[job.name]
         listed = job.timeline.find(read_events(labels, kind, zone))
         if not np.isin(listed, job.timeline.labels(part)).any():
             raise InvalidInput(f"none of the events in {labels} is a label of the {on} part")
@@ -109,11 +111,14 @@ def evaluate(
     )
     verdict = verdict_of(result)
     title = f"{job.name} on {dataset.name}: {split} split, {on} part, {seeds} seed(s)"
+    if target in INTERACTION_KINDS:
+        title += f", with interactions of the kind {target} as visits"
     if report is not None:
         report.write_text(page.render(title, result, verdict, job, maps), encoding="utf-8")
     if as_json:
         about = {"task": job.name, "data": dataset.name, "split": split, "on": on, "seeds": seeds}
-        print_json(about | {"verdict": verdict and asdict(verdict)} | asdict(result))
+        about |= {"target": target, "verdict": verdict and asdict(verdict)}
+        print_json(about | asdict(result))
     else:
         _print_evaluation(title, result)
         if verdict:

@@ -18,10 +18,11 @@ from wherenext.datasets.dataset import Dataset, count_events
 from wherenext.datasets.folder import read_folder
 from wherenext.datasets.publish import load
 from wherenext.datasets.readers.values import zone_named
-from wherenext.domain.kinds import KIND_OF_TASK, TaskName
+from wherenext.domain.kinds import TaskName
 from wherenext.errors import InvalidInput, WherenextError
 from wherenext.gateway.map_page import DemoHints
 from wherenext.local.welcome import hints_of, welcome
+from wherenext.models.data.targets import target_events
 from wherenext.process.lifecycle import forever
 from wherenext.process.supervisor import WHERENEXT, Processes, free_ports, require_free_port
 from wherenext.registry.bundle import DEFAULT_MODELS
@@ -160,7 +161,8 @@ def _tasks_to_train(store: ModelStore, dataset: Dataset, least_events: int) -> l
     for task in dataset.tasks():
         if store.deployment(task).live:
             continue
-        if count_events(dataset.events(KIND_OF_TASK[task])) >= least_events:
+        predicted = target_events(dataset) if task == "recommend" else dataset.queries
+        if count_events(predicted) >= least_events:
             tasks.append(task)
         else:
             say(f"Few events to {task} from: the fallback answers until a model is as good.")

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
 
+from wherenext.models.data.targets import CHECK_IN
 from wherenext.registry.deployment import Decision
 from wherenext.trainer.comparison import CANDIDATE, LIVE
 
@@ -20,6 +21,7 @@ _MIN_WAIT = 20  # checks, before a fall is put down to the data
 
 @dataclass
 class Drift:
+    target: str = CHECK_IN  # the kind of event that the checks were on
     checks: int = 0
     lead: float = 0  # a moving average of the live model's lead over the best baseline
     best_lead: float = 0
@@ -42,6 +44,8 @@ class Drift:
         # Without "shortfall" it is an earlier release's check, which did not weigh users equally.
         if "shortfall" not in figures or LIVE not in figures["lead"]:
             return self
+        if (target := figures.get("target", CHECK_IN)) != self.target:
+            return Drift(target).after(decision)  # leads on other labels say nothing of these
         self._measure(figures)
         tolerance, lead = figures["tolerance"], figures["lead"][LIVE]
         margin = lead["mean"] - lead["low"]

@@ -1,6 +1,7 @@
 """Divides the events for the promotion check, so that no one user decides what is in a part."""
 
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from wherenext.datasets.dataset import EventsByUser
 from wherenext.models.data.timeline import TEST, VALIDATION, Split, Timeline
 
 _MAX_HELD_OUT = 20_000
+_FEW = 10  # events, which are no flood however few others there are
 
 
 class NotEnough(Exception):
@@ -48,26 +50,59 @@ class Minimum:
 
 
 def hold_out(
-    by_user: EventsByUser, seen_through: int, least: Minimum
+    by_user: EventsByUser,
+    seen_through: int,
+    least: Minimum,
+    first_times: Mapping[str, int] | None = None,
 ) -> tuple[EventsByUser, Split]:
     """Holds out the newest events, all later than `seen_through`.
 
     Returns the events to use, and their split. Whoever has more than their share of a part keeps
-    only their newest events in it.
+    only their newest events in it. `first_times` are of each user's events of any kind: a user's
+    first event here is a label too, if one of another kind came before it.
     """
     timeline = Timeline(by_user, Split())
-    labels = np.flatnonzero(timeline.earlier > 0)[::-1]
-    labels = labels[(-timeline.times[labels]).argsort(stable=True)]
-    times, users = timeline.times[labels], timeline.users[labels]
-    test_from, validation_from = _cuts(times, users, seen_through, least)
+    has_past = timeline.earlier > 0
+    if first_times:
+        firsts = np.array([first_times.get(user, 0) for user in by_user], np.int64)
+        has_past |= timeline.times > firsts[timeline.users]
+    labels = _newest_first(timeline, np.flatnonzero(has_past))
+    test_from, validation_from = _cuts(
+        timeline.times[labels], timeline.users[labels], seen_through, least
+    )
+    split = Split(validation_from=validation_from, test_from=test_from)
+    parts = np.searchsorted([validation_from, test_from], timeline.times, "right")
+    return _trimmed(by_user, timeline, labels, parts, least.most_for_one), split
 
+
+def without_excess(by_user: EventsByUser, split: Split, least: Minimum) -> EventsByUser:
+    """The same limit on shares, for events that are not labels. It leaves anyone a few."""
+    timeline = Timeline(by_user, split)
+    every = _newest_first(timeline, np.arange(len(timeline.events)))
+    return _trimmed(
+        by_user, timeline, every, timeline.parts, lambda users: max(least.most_for_one(users), _FEW)
+    )
+
+
+def _newest_first(timeline: Timeline, indices: Ints) -> Ints:
+    indices = indices[::-1]
+    return indices[(-timeline.times[indices]).argsort(stable=True)]
+
+
+def _trimmed(
+    by_user: EventsByUser,
+    timeline: Timeline,
+    indices: Ints,
+    parts: Ints,
+    cap: Callable[[Ints], int],
+) -> EventsByUser:
+    """Of the events at `indices`, each user keeps their first `cap` in each part."""
     is_kept = np.ones(len(timeline.events), bool)
-    is_test, is_training = times >= test_from, times < validation_from
-    for part in (is_test, ~is_test & ~is_training, is_training):
-        is_kept[labels[part]] = is_among_first(users[part], least.most_for_one(users[part]))
+    for part in np.unique(parts[indices]):
+        users = timeline.users[some := indices[parts[indices] == part]]
+        is_kept[some] = is_among_first(users, cap(users))
     flags = iter(is_kept.tolist())
-    kept = {user: [e for e in events if next(flags)] for user, events in by_user.items()}
-    return kept, Split(validation_from=validation_from, test_from=test_from)
+    return {user: [e for e in events if next(flags)] for user, events in by_user.items()}
 
 
 def even_out_validation(timeline: Timeline) -> None:

@@ -1,12 +1,10 @@
 """Trains one candidate, and decides whether it goes live."""
 
 import logging
-from dataclasses import replace
-from typing import Any
 
 from wherenext.common.arrays import Ints
 from wherenext.datasets.dataset import Dataset
-from wherenext.domain.kinds import KIND_OF_TASK, TaskName
+from wherenext.domain.kinds import TaskName
 from wherenext.errors import InvalidInput, UnreadableFormat
 from wherenext.models.data.timeline import TEST
 from wherenext.models.networks.base import TorchNetwork
@@ -22,7 +20,8 @@ from wherenext.registry.model_store import ModelStore
 from wherenext.settings import Settings
 from wherenext.trainer.comparison import CANDIDATE, LIVE, compare
 from wherenext.trainer.drift import drift_after
-from wherenext.trainer.held_out import Minimum, NotEnough, even_out_validation, hold_out
+from wherenext.trainer.held_out import Minimum, NotEnough, even_out_validation
+from wherenext.trainer.mixed_events import divide, predicted_events
 from wherenext.trainer.schedule import progress
 
 logger = logging.getLogger(__name__)
@@ -38,19 +37,18 @@ def try_candidate(
     """The candidate is stored either way, so that a person can still try or promote it."""
     spec, task_type = spec_and_task(model_name)
     spec = spec.within(settings.train_minutes * 60)
-    state, kind = models.deployment(task_type.name), KIND_OF_TASK[task_type.name]
+    state = models.deployment(task_type.name)
     live = _usable_bundle(models, task_type.name, state.live)
     seen_through = live.manifest.trained_through_micros if live else 0
     shortfall = drift_after(models.decisions(task_type.name)).shortfall
 
-    by_user, least = dataset.events(kind), Minimum(settings.gate_labels, settings.gate_users)
-    kept, split = hold_out(by_user, seen_through, least)
-    changes: dict[str, Any] = {kind.name: kept}
-    dataset = replace(dataset, **changes)
+    least = Minimum(settings.gate_labels, settings.gate_users)
+    arrived = progress(predicted_events(task_type.name, dataset, least), settings)
+    dataset, split = divide(task_type.name, dataset, seen_through, least)
     try:
         task = task_type(dataset, split, Vocabulary({}, settings.train_vocabulary))
         labels = task.timeline.labels(TEST)
-        least.require(task.timeline.users[labels])  # without check-ins at unknown places
+        least.require(task.timeline.users[labels])  # without events at unknown places
         even_out_validation(task.timeline)
         model = train(task, spec, seed=0)
     except InvalidInput as error:
@@ -64,7 +62,7 @@ def try_candidate(
         settings.gate_tolerance,
         shortfall,
     )
-    figures |= progress(by_user, settings)
+    figures |= arrived | ({"target": task.timeline.target} if task.name == "recommend" else {})
 
     if not losses:
         task, model = fine_tune(task, model, spec, dataset, seed=0)

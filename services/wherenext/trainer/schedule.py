@@ -5,9 +5,11 @@ from collections.abc import Iterable
 
 from wherenext.common import clock
 from wherenext.datasets.dataset import Dataset, EventsByUser, count_events
-from wherenext.domain.kinds import KIND_OF_TASK, TaskName
+from wherenext.domain.kinds import TaskName
 from wherenext.registry.model_store import ModelStore
 from wherenext.settings import Settings
+from wherenext.trainer.held_out import Minimum
+from wherenext.trainer.mixed_events import predicted_events
 
 
 def progress(by_user: EventsByUser, settings: Settings) -> dict[str, int]:
@@ -25,7 +27,8 @@ def is_due(task: TaskName, dataset: Dataset, models: ModelStore, settings: Setti
     tries = [d for d in models.decisions(task) if d.action in ("won", "held back")]
     if not tries:
         return True
-    last, by_user = tries[-1].figures, dataset.events(KIND_OF_TASK[task])
+    least = Minimum(settings.gate_labels, settings.gate_users)
+    last, by_user = tries[-1].figures, predicted_events(task, dataset, least)
     later = _capped(
         (sum(e.time > last["newest_event_micros"] for e in events) for events in by_user.values()),
         math.ceil(2 * settings.gate_labels / settings.gate_users),  # as in the promotion check

@@ -49,7 +49,7 @@ class _Question(NamedTuple):
 
 
 AS_SERVED = "as served, time withheld"
-_FEW_VISITS = 3
+_FEW_VISITS = (1, 2, 3)
 # Each view's question, and which labels it covers. Recommend withholds the time by default.
 _VIEWS = {
     "visit time withheld": (_Question(), "all"),
@@ -135,7 +135,7 @@ class RecommendTask:
             "all": np.ones(len(labels), bool),
             "returns": ~is_first,
             "first": is_first,
-            "newcomers": self.timeline.visits_before[labels] <= _FEW_VISITS,
+            "newcomers": np.isin(self.timeline.visits_before[labels], _FEW_VISITS),
             "listed": np.isin(labels, listed),
         }
 
