@@ -6,6 +6,7 @@ It needs no Kafka or Valkey: each call is checked, ranked and answered in this p
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import typer
 
 from benchmarks.local_scoring import LocalScoring
@@ -36,8 +37,8 @@ def _faults(scoring, dataset, ranker, switches):
     for user, events in dataset.check_ins.items():
         last, visited = events[-1], {event.subject for event in events}
         now, at = last.time + clock.MINUTE, catalogue.rows[last.subject]
-        hour = catalogue.time_zones.hour_of_week(catalogue.zones[[at]], now)[0]
-        night = clock.timestamp(now + int((3 - hour) % 24 * clock.HOUR))
+        minutes = int(catalogue.local_minutes(np.array([[at]]), np.array([now]))[0, 0])
+        night = clock.timestamp(now + (3 * 60 - minutes) % (24 * 60) * clock.MINUTE)
         questions = (
             {},
             {"exclude_visited": True},

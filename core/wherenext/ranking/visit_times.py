@@ -15,7 +15,7 @@ _TYPE_WEIGHT = 10  # in visits
 _QUIET_RATE = 0.1
 _STRAY = 1  # taken off each hour, so that two odd visits do not open a shop at night
 
-_BUSY_FROM, _MISSED, _LEAST_SILENCE = 20, 30, 14 * 86_400  # visits, visits, seconds
+_BUSY_FROM, _MISSED, _LEAST_SILENCE = 20, 30, 14 * 86_400  # people, visits, seconds
 _USUAL_RATES = USUAL_HOURS / USUAL_HOURS.mean(1, keepdims=True)
 _BITS = 1 << np.arange(24, dtype=np.int32)
 _USUALLY_QUIET = ((_USUAL_RATES < _QUIET_RATE) @ _BITS).astype(np.int32)
@@ -68,7 +68,8 @@ class VisitTimes:
     def _read(self, rows: Ints, zones: Ints, types: Ints) -> None:
         tables = self._crowd.verified, self._crowd.unverified
         samples = [table.get(row, NO_ONE).seconds for row in rows.tolist() for table in tables]
-        lines = (np.arange(len(samples)) // len(tables)).repeat([len(s) * TIMES for s in samples])
+        people = np.array(list(map(len, samples))).reshape(len(rows), -1).sum(1)
+        lines = np.arange(len(rows)).repeat(people * TIMES)
         seconds = np.concatenate(samples, axis=None).astype(np.int64)
         lines, seconds = lines[seconds > 0], seconds[seconds > 0]
 
@@ -80,12 +81,15 @@ class VisitTimes:
         is_quiet = rates < _QUIET_RATE * (count[:, None] + _TYPE_WEIGHT)
         self._unusual[rows] = is_quiet @ _BITS ^ _USUALLY_QUIET[types]
 
-        first, latest = np.full(len(rows), 2**32), np.zeros(len(rows), np.int64)
-        np.minimum.at(first, lines, seconds)
-        np.maximum.at(latest, lines, seconds)
-        silence = np.maximum(_MISSED * (latest - first) // np.maximum(count, 1), _LEAST_SILENCE)
-        self._latest[rows] = latest * (is_busy := count >= _BUSY_FROM)
-        self._overdue[rows] = np.minimum(latest + silence, 2**32 - 1) * is_busy
+        # Its pace is that of the middle half of its visits, and its last two may be strays.
+        self._latest[rows] = self._overdue[rows] = 0
+        if len(busy := np.flatnonzero(np.minimum(people, count) >= _BUSY_FROM)):
+            ordered = np.sort(lines << 32 | seconds) % 2**32
+            ends, count = count.cumsum()[busy], count[busy]
+            early, late, latest = (ordered[ends - n] for n in (count * 3 // 4, count // 4, 3))
+            silence = (late - early) * np.maximum(2 * _MISSED / count, 1) + _LEAST_SILENCE
+            self._latest[rows[busy]] = ordered[ends - 1]
+            self._overdue[rows[busy]] = np.minimum(latest + silence, 2**32 - 1)
 
 
 def _has_hour(hours: Ints, minutes: Ints) -> Bools:

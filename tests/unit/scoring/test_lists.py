@@ -108,15 +108,16 @@ def test_no_one_gets_a_mall_at_night_unless_they_or_others_go_then(town):
     assert "by day" in ids(town.ask(now=monday(3), visit_time=clock.timestamp(monday(15))))
 
 
-def test_the_fallback_forgets_an_event_that_is_long_over():
-    town = Lists()
+def test_an_event_that_is_long_over_is_put_back(bundle):
+    town = Lists(bundle)
     for n in range(10):
         town.add(f"diner-{n}", "Diner", visitors=30)
         town.crowd(f"diner-{n}", [monday(12, days) for days in range(1, 60, 2)])
     town.add("festival", "Diner", visitors=200)
-    town.crowd("festival", [monday(12, 40) + n for n in range(200)])
+    town.crowd("festival", [monday(12, 1), *(monday(12, 40) + n for n in range(200))])
     assert ids(town.ask(location=MADRID, limit=11))[-1] == "festival"
-    assert ids(town.ask(location=MADRID, now=monday(12, 39)))[0] == "festival"
+    for fields in ({"now": monday(12, 39)}, {"include_closed": True}):
+        assert ids(town.ask(location=MADRID, **fields))[0] == "festival"
 
 
 def test_two_of_one_brand_or_name_at_most_besides_the_users_own(town):

@@ -23,7 +23,6 @@ from wherenext.ranking.spatial_index import SpatialIndex
 
 _DISCOVERY = 1.0  # the weight of all candidates together, where a recent visit has about 1
 _TASTES_FETCHED = 3
-_IF_OVER = 0.01  # a factor for a place that its many visitors have long stopped going to
 # Factors, for each such place that is higher in the list.
 _SAME_CATEGORY, _SAME_TYPE = 0.85, 0.85
 _MOST_ALIKE = counting.MOST_REPEATS * math.log(_SAME_CATEGORY * _SAME_TYPE)
@@ -46,12 +45,10 @@ class RecommendFallback:
         candidates = pad_rows(list(map(with_boosted, requests, pools)))
         allowed = allowed_places(catalogue, requests, context.own_row, candidates)
         rows, own = np.hstack([context.own_row, candidates]), context.own_row.shape[1]
-        times = np.array([request.time for request in requests])
-        minutes = catalogue.local_minutes(rows, times)
+        minutes = catalogue.local_minutes(rows, np.array([request.time for request in requests]))
 
         # Every choice gets a score that holds at any hour, and a factor for the hours of its week.
         scores = self._lasting_scores(context, rows, allowed, tastes)
-        scores[:, own:][catalogue.visit_times.is_over(candidates, times)] += math.log(_IF_OVER)
         is_own = np.arange(rows.shape[1]) < own
         states = catalogue.opening.weekly_states(catalogue.schedules.take(rows), minutes)
         hourly = self._hourly_scores(rows, is_own, states, minutes)

@@ -19,7 +19,7 @@ from wherenext.ranking.recommend.request import RecommendInput
 Steering = Callable[[RecommendInput, Floats, Callable[[Ints], Bools]], tuple[Ints, Floats] | None]
 
 # Log factors. One that is probably closed comes after those that are not, but before another city.
-_PROBABLY_CLOSED, _LAST = -18, -100
+_PROBABLY_OVER, _PROBABLY_CLOSED, _LAST = -5, -18, -100
 _SPARE, _DEEPER, _BLOCKS = 22, 5, 4
 _HABIT = 90 * clock.MINUTE  # a visit this near to the time of day shows that it suits the user
 
@@ -144,16 +144,18 @@ class ListMaker:
 
         factors, is_unwanted = np.zeros(rows.shape, np.float32), rows == current[:, None]
         if minds_hours.any() or only_open.any():
-            minutes = catalogue.local_minutes(rows, np.array([q.time for q in requests]))
+            times = np.array([request.time for request in requests])
+            minutes = catalogue.local_minutes(rows, times)
             states = catalogue.opening.states(catalogue.schedules[rows] * is_allowed, minutes)
             is_allowed &= (states == OPEN) | (only_open[:, None] == 0)
             is_minded = minds_hours[:, None] > 0
             is_unwanted |= (states == CLOSED) & is_minded
-            is_quiet = catalogue.visit_times.is_quiet(rows, catalogue.types[rows], minutes)
-            is_quiet &= (states == UNKNOWN) & is_minded
+            is_unknown, visits = (states == UNKNOWN) & is_minded, catalogue.visit_times
+            is_quiet = is_unknown & visits.is_quiet(rows, catalogue.types[rows], minutes)
             if len(lines := np.flatnonzero((is_quiet & is_own).any(1))):
                 habits = [_habits(requests[line]) for line in lines.tolist()]
                 is_quiet[lines] &= ~_is_in_line(rows[lines], habits)
+            factors[is_unknown & visits.is_over(rows, times)] = _PROBABLY_OVER
             factors[is_quiet] = _PROBABLY_CLOSED
         factors = np.where(is_unwanted, np.where(keeps_all, _LAST, REFUSED)[:, None], factors)
         return np.where(is_allowed, factors, REFUSED).astype(np.float32), is_own
