@@ -57,11 +57,8 @@ def requests_of(catalogue, lengths):
             for t, r in zip(times.tolist(), rows, strict=True)
         ]
         history = place_history(parse_window(Window().merged(events).encode()), catalogue, None)
-        asked.append(
-            RecommendInput(
-                len(asked) % 3, history, 1_745_000_000 * clock.SECOND, timed=length % 2 == 1
-            )
-        )
+        time, timed = 1_745_000_000 * clock.SECOND, length % 2 == 1
+        asked.append(RecommendInput(len(asked) % 3, history, time, timed, now=clock.END_OF_TIME))
     return asked
 
 
@@ -83,6 +80,17 @@ def test_onnx_equals_torch(networks, task, lengths, score_all_up_to):
     )
     is_clear = is_clear[:, :-1] & is_clear[:, 1:]  # of the entries above and below it
     assert (onnx.rows == reference.rows)[is_clear].all()
+
+
+def test_a_batch_that_shares_the_live_crowd_is_answered_alike(networks, task, monkeypatch):
+    """In training each request has a crowd of its own, and the graphs are traced that way."""
+    crowd = task.timeline.catalogue.crowd
+    requests = requests_of(task.timeline.catalogue, [1, 37, 9])
+    expected = ranked(networks[1], task, requests).log_scores
+    task.timeline.crowd.move_to(requests[0].now)
+    monkeypatch.setattr(crowd, "make_tables", None)
+    monkeypatch.setattr(crowd, "tables", {})
+    np.testing.assert_allclose(ranked(networks[0], task, requests).log_scores, expected, atol=1e-3)
 
 
 def test_an_answer_does_not_depend_on_its_neighbours_in_a_batch(networks, task):

@@ -202,9 +202,10 @@ def _shortlisted(
     columns: Tensor, gates: Gates, places: AtPlaces, votes: Tensor, candidates: Scored
 ) -> list[Tensor]:
     """The features of those candidates."""
-    groups, width = places.heat.shape[:2]
-    starts = torch.arange(groups, device=columns.device)[:, None] * width
-    places = AtPlaces(*(F.embedding(starts + columns, each.flatten(0, 1)) for each in places))
+    # The groups are counted from a tensor, because the exporter takes G for B in every shape.
+    groups = (places.quiet[:, 0] * 0 + 1).cumsum(0).long() - 1  # (G, 1)
+    lines = groups * votes.shape[2] + columns
+    places = AtPlaces(*(F.embedding(lines, each.reshape(-1, each.shape[2])) for each in places))
     votes = votes.gather(2, columns[:, None].expand(-1, _CHANNELS, -1))
     dot, log_distance, affinity = (each.gather(1, columns) for each in candidates[1:])
     features = CandidateFeatures(
