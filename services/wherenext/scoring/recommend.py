@@ -43,8 +43,9 @@ class RecommendAdapter(TaskAdapter[api.RecommendRequest, RecommendInput, api.Rec
         self._search = search or PlaceSearch(PhraseCatalogue(catalogue))
         self.groups = PlaceGroups(catalogue, self._candidates.spatial_index)
         self._steering = Steering(catalogue, self.groups, self._search)
-        self.fallback = self._served(RecommendFallback(catalogue, self._candidates.spatial_index))
-        self.writer, self._reasons = ResponseWriter(catalogue), Reasons(catalogue)
+        self.bare_fallback = RecommendFallback(catalogue, self._candidates.spatial_index)
+        self.fallback = self._served(self.bare_fallback)
+        self.writer, self.reasons = ResponseWriter(catalogue), Reasons(catalogue)
 
     def ranker(self, network: Network, vocabulary: Vocabulary) -> ListMaker:
         return self._served(RecommendRanker(network, vocabulary, self._catalogue, self._candidates))
@@ -76,7 +77,7 @@ class RecommendAdapter(TaskAdapter[api.RecommendRequest, RecommendInput, api.Rec
     def respond(
         self, calls: Sequence[Call[RecommendInput]], ranking: Ranking
     ) -> list[api.RecommendResponse]:
-        return self.writer.write([call.input for call in calls], ranking, self._reasons.personal)
+        return self.writer.write([call.input for call in calls], ranking, self.reasons.personal)
 
     def item_ids(self, response: api.RecommendResponse) -> Iterable[str]:
         return (place.place_id for place in response.places)

@@ -3,26 +3,26 @@
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
+
 from wherenext.common import clock
 from wherenext.domain.kinds import CHECK_INS, INTERACTIONS
 from wherenext.domain.validation import check_id
 from wherenext.domain.window import user_hash
 from wherenext.errors import InvalidInput, NotFound
 from wherenext.ranking.catalogue import Catalogue
-from wherenext.ranking.place_groups import PlaceGroups
-from wherenext.ranking.recommend.fallback import RecommendFallback
 from wherenext.ranking.recommend.lists import ListMaker
-from wherenext.ranking.recommend.reasons import Reasons
 from wherenext.ranking.recommend.request import RecommendInput
 from wherenext.ranking.related.onward import Onward
 from wherenext.ranking.related.reasons import related_reasons
 from wherenext.ranking.related.similar import Similar
+from wherenext.ranking.related.visible import may_see
 from wherenext.registry.deployment import RELATED
 from wherenext.scoring.batcher import Batcher
 from wherenext.scoring.impression_log import ImpressionLog
 from wherenext.scoring.list_requests import recommend_input
+from wherenext.scoring.recommend import RecommendAdapter
 from wherenext.scoring.requests import check_request
-from wherenext.scoring.responses import ResponseWriter
 from wherenext.scoring.window_reader import NO_WINDOWS, WindowReader, Windows
 from wherenext.v1.recommender_pb2 import RecommendResponse, RelatedRequest, RelatedResponse
 
@@ -31,10 +31,15 @@ _NO_SUCH_PLACE = "there is no such place"
 
 
 class RelatedLists:
-    def __init__(self, catalogue: Catalogue, groups: PlaceGroups, writer: ResponseWriter) -> None:
-        self._catalogue, self._writer, self._reasons = catalogue, writer, Reasons(catalogue)
-        onward = Onward(catalogue, RecommendFallback(catalogue, groups.spatial_index))
-        similar = Similar(catalogue, groups)
+    def __init__(self, catalogue: Catalogue, recommend: RecommendAdapter) -> None:
+        """It shares Recommend's pools and caches."""
+        self._catalogue, self._writer, self._reasons = (
+            catalogue,
+            recommend.writer,
+            recommend.reasons,
+        )
+        onward = Onward(catalogue, recommend.bare_fallback)
+        similar = Similar(catalogue, recommend.groups)
         self._relations = {
             NEXT: (ListMaker(catalogue, onward, onward.pull), onward.reasons),
             SIMILAR: (ListMaker(catalogue, similar), similar.reasons),
@@ -63,8 +68,7 @@ class RelatedLists:
         """None for a place that is unknown, or that the user may not see."""
         catalogue, row = self._catalogue, self._catalogue.row_of(request.place_id)
         asked = recommend_input(request, windows, catalogue, now, subject=row)
-        is_seen = catalogue.public[row] or (catalogue.shown[row] and row in asked.history.rows)
-        return asked if is_seen else None
+        return asked if may_see(catalogue, asked.history, np.array([row]))[0] else None
 
 
 class RelatedHandler:

@@ -51,7 +51,7 @@ class Scoring:
         suggest_adapter = SuggestAdapter(catalogue)
         adapter = RecommendAdapter(catalogue, suggest_adapter.place_search)
         recommend = Pipeline(adapter, windows, impressions, device)
-        related = RelatedLists(catalogue, adapter.groups, adapter.writer)
+        related = RelatedLists(catalogue, adapter)
         suggest = Pipeline(suggest_adapter, windows, impressions, device)
         self._handlers: Handlers = {
             "Recommend": recommend.answer,

@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import aclosing
 
 import pytest
 
@@ -15,7 +16,10 @@ from tests.support.builders import (
     place,
     token_of,
 )
+from wherenext.domain.kinds import Topic
 from wherenext.errors import InvalidInput, NotFound
+from wherenext.storage.log.sqlite import SqliteLog
+from wherenext.storage.records import parse_record
 from wherenext.v1.resources_pb2 import Place, Viewport
 
 
@@ -179,3 +183,30 @@ async def test_a_duplicate_stands_for_its_survivor(town):
     response = await related(town, "copy")
     assert response.places == (await related(town)).places
     assert codes(response)["park"] == "people_go_next" and "bean" not in ids(response)
+
+
+@pytest.mark.parametrize("relation", ["next", "similar"])
+async def test_scores_tell_nothing_of_a_guessed_id(town, relation):
+    guessed, unknown = [
+        await related(town, relation=relation, place_ids=["park", "plain", other])
+        for other in ("home", "no")
+    ]
+    assert guessed.places == unknown.places and len(guessed.places) == 2
+
+
+async def test_a_users_list_is_logged_with_its_surface(tmp_path):
+    async with running_embedded(tmp_path, served_sample=1) as api:
+        await api.publish(places=[public("bean", "cafe"), public("other", "cafe")])
+        await api.call("Related", place_id="bean")
+        list_ids = [
+            (await api.call("Related", place_id="bean", user_id="ada", surface=surface)).list_id
+            for surface in ("", "sidebar")
+        ]
+        await api.settle()
+    async with aclosing(SqliteLog(api.settings.log_file)) as log:
+        records = await log.read(Topic.SERVED, {}, 10)
+    logged = [each for record in records for each in parse_record(record.value).served]
+    assert [(it.list_id, it.surface, it.items) for it in logged] == [
+        (list_ids[0], "related", ["other"]),
+        (list_ids[1], "sidebar", ["other"]),
+    ]

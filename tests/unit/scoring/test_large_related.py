@@ -32,7 +32,7 @@ class City:
             self.add(f"garden cafe {n}", "cafe", 20 + n / 10, attributes={"garden": "yes"})
             self.add(f"kissaten {n}", "cafe", n / 10, near=TOKYO)
         self.adapter = RecommendAdapter(self.catalogue)
-        self.lists = RelatedLists(self.catalogue, self.adapter.groups, self.adapter.writer)
+        self.lists = RelatedLists(self.catalogue, self.adapter)
 
     def add(self, name, category, km, near=MADRID, **fields):
         fields |= {"brand": "Bucks", "prominence": 1} if "bucks" in name else {}
@@ -94,7 +94,7 @@ def test_a_search_passes_over_the_area_once_and_not_for_each_request(city, monke
 
 def test_a_kind_that_the_ranker_has_learnt_is_not_counted_again(city):
     class Learner:
-        learnt_kinds, rank = {"view"}, city.adapter.fallback.ranker.rank
+        learnt_kinds, rank = {"view"}, city.adapter.bare_fallback.rank
 
     served = city.adapter._served(Learner())
     alone = ListMaker(city.catalogue, Learner())

@@ -47,7 +47,7 @@ _HALF_LIVES = 4  # then it counts no more
 _REPEATS = 3  # the most that a cue's events add up to, in fresh ones
 _SUPERSEDED = 0.6  # a factor for each newer cue of its kind
 _LATEST = 20  # the events of a window that are read
-_MOST_SEARCHES, _LONGEST_QUERY = 3, 80
+_SEARCHES_READ, _MOST_SEARCHES, _LONGEST_QUERY = 6, 3, 80
 
 
 class Interest(NamedTuple):
@@ -93,10 +93,10 @@ def read_cues(
         saved = set(marked_rows(marks, catalogue, SAVE))
     else:
         saved = set(interactions.rows[interactions.kinds == INTERACTION_KINDS.index(SAVE)].tolist())
-    return Cues(_interests(catalogue, interactions, history, dismissed, now), found, saved)
+    return Cues(interests(catalogue, interactions, history, dismissed, now), found, saved)
 
 
-def _interests(
+def interests(
     catalogue: Catalogue, events: Interactions, history: History, dismissed: set[int], now: int
 ) -> tuple[Interest, ...]:
     if not len(events.rows):
@@ -135,17 +135,23 @@ def _searches(
         return ()
     count = int(np.count_nonzero(history.times >= oldest))
     visits = history.times[:count].tolist(), history.rows[history.slots[:count]].tolist()
-    places = [(time, catalogue.places[row]) for time, row in zip(*visits, strict=True)][::-1]
+    places = [(time, catalogue.places[row]) for time, row in zip(*visits, strict=True)]
 
-    unmet: dict[str, list[int]] = {}  # by key: the numbers of its events
+    met: dict[str, int] = {}  # by key: the time of the latest visit that answers it, or 0
+    unmet: dict[str, list[int]] = {}  # by key: the numbers of its events since then
     subjects, slots = window.subjects, window.slots
     for number, time in enumerate(times[first : first + _LATEST].tolist(), first):
         if time < oldest:
             break
-        if len(text := unmarked(subjects[slots[number]])) <= _LONGEST_QUERY:
-            key = search_key(text)
-            if key and not any(then >= time and answers(place, key) for then, place in places):
-                unmet.setdefault(key, []).append(number)
+        text = unmarked(subjects[slots[number]])
+        if len(text) > _LONGEST_QUERY or not (key := search_key(text)):
+            continue
+        if key not in met:
+            if len(met) == _SEARCHES_READ:
+                break
+            met[key] = next((then for then, place in places if answers(place, key)), 0)
+        if time > met[key]:
+            unmet.setdefault(key, []).append(number)
 
     found: list[Search] = []
     for key, numbers in unmet.items():

@@ -16,6 +16,7 @@ from wherenext.ranking.place_groups import Group, PlaceGroups
 from wherenext.ranking.recommend.listable import enough_of, has_enough, listable, passing_rows
 from wherenext.ranking.recommend.reason_codes import Fact, Reason
 from wherenext.ranking.recommend.request import RecommendInput
+from wherenext.ranking.related.visible import may_see
 from wherenext.ranking.similarity import (
     Alike,
     compared,
@@ -72,14 +73,17 @@ class Similar:
         catalogue, groups = self._catalogue, self._groups
         subject, filters = request.subject, request.filters
         if filters and filters.only is not None:
-            return compared(catalogue, subject, filters.only)
+            # Even in a sum of scores, a guessed id must not tell of a place that they may not see.
+            rows = filters.only[may_see(catalogue, request.history, filters.only)]
+            return compared(catalogue, subject, rows[filters.passes(catalogue, rows)])
         if filters and filters.category_sets is not None:  # the request says what kind it wants
             nearby, everywhere = passing_rows(catalogue, groups.spatial_index, request, here)
             rows = nearby if everywhere is None else everywhere
         else:
             pool = self._pool(subject, here)
             if len(pool.rows) < _POOL_SIZE or has_enough(catalogue, request, pool.rows):
-                return pool
+                kept = filters.passing(catalogue, pool.rows) if filters else slice(None)
+                return Alike(pool.rows[kept], pool.likeness[kept])
             rows = union([groups.in_area(each, here).rows for each in self._like(subject)])
             rows = listable(catalogue, request, rows)
         choose = partial(most_alike, catalogue, subject, here, _POOL_SIZE)

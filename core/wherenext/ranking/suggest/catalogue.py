@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -43,7 +44,7 @@ class PhraseCatalogue(Items):
 
     _columns = (*Items._columns, "searcher_count", "visitor_count", "categories", "tokens")
     _columns += ("names_a_place", "place_counts", "best_places", "types", "category_sets")
-    _columns += ("category_sizes",)
+    _columns += ("category_sizes", "is_label")
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__()
@@ -54,6 +55,7 @@ class PhraseCatalogue(Items):
         self.categories = np.zeros(1, np.int64)  # the row of its category, if it has or is one
         self.tokens = np.zeros((1, TOKENS), np.int16)
         self.names_a_place = np.zeros(1, bool)  # it is the name of a public place
+        self.is_label = np.zeros(1, bool)  # it is a category or a brand of one
         self.place_counts = np.zeros(1, np.int32)  # of public places of that name
         self.category_sizes = np.zeros(1, np.float32)  # likewise of that category
         self.best_places = np.zeros(1, np.int32)  # the most popular of them, or 0
@@ -183,9 +185,13 @@ class PhraseCatalogue(Items):
         """0 unless the place is public."""
         return self._listings.get(place, _UNLISTED).name
 
-    def places_named(self, row: int) -> Iterable[int]:
-        """Public ones."""
-        return self._named.get(row, ())
+    def places_named(self, rows: Ints) -> Ints:
+        """The public places that bear any of those names, ascending."""
+        counts = self.place_counts.take(rows)
+        branches = chain(*(self._named[row] for row in rows[counts > 1].tolist()))
+        return np.sort(
+            np.append(self.best_places[rows[counts == 1]], np.fromiter(branches, np.int32))
+        )
 
     def labels_at(self, row: int) -> Mapping[Label, int]:
         """The brands and categories that it is, and how many public places have each."""
@@ -223,7 +229,7 @@ class PhraseCatalogue(Items):
         self.best_places[row] = best = max(zip(popularity, named, strict=True), default=(0, 0))[1]
         self.searcher_count[row] = self.searched.get(self.keys[row], 0)
         self.visitor_count[row], self.place_counts[row] = visitors.sum(), len(named)
-        self.names_a_place[row] = bool(named)
+        self.names_a_place[row], self.is_label[row] = bool(named), bool(label)
         self.categories[row] = self._listings.get(best, _UNLISTED).category
         self.types[row] = label.place_type if label else catalogue.types[best]
         self.category_sets[row] = catalogue.category_sets[best]

@@ -59,18 +59,21 @@ class PlaceSearch:
         phrases, catalogue = self._phrases, self._phrases.catalogue
         phrases.follow_catalogue()
         as_name, as_category = _prefixes(key)
-        names = phrases.matches(as_name, with_typos=False)[0].tolist()
-        others = phrases.matches(as_category[-1], with_typos=False)[0].tolist()
-        named = np.array(sorted(chain(*map(phrases.places_named, names))), np.int64)
+        names = phrases.matches(as_name, with_typos=False)[0]
+        others = phrases.matches(as_category[-1], with_typos=False)[0]
+        named = phrases.places_named(names)
         named = named[is_among(named, area.rows)]
-        exact = np.array(sorted(phrases.places_named(phrases.rows.get(key, 0))), np.int64)
+        exact = phrases.places_named(names[names == phrases.rows.get(key, 0)])
 
-        labels = list(chain(*map(phrases.labels_at, names)))
-        labels += [it for row in others for it in phrases.labels_at(row) if not it.is_brand]
+        labels = self._labels(names) + [it for it in self._labels(others) if not it.is_brand]
         labelled = _labelled(catalogue, labels, area)
         rows = union([named, labelled])
         is_whole = is_among(rows, exact) | is_among(rows, labelled)
         return Members(rows.astype(np.int32), np.where(is_whole, np.float32(1), _PART_OF_A_NAME))
+
+    def _labels(self, rows: Ints) -> list[Label]:
+        phrases = self._phrases
+        return list(chain(*map(phrases.labels_at, rows[phrases.is_label[rows]].tolist())))
 
 
 def _labelled(catalogue: Catalogue, labels: list[Label], area: Area) -> Ints:
