@@ -106,7 +106,7 @@ def interests(
     read = 0
     for row, number, time in zip(*(column.tolist() for column in events), strict=True):
         kind, age = INTERACTION_KINDS[number], now - time
-        read += kind != SAVE  # a save outlasts any amount of browsing
+        read += kind != SAVE  # all of the window's saves are read
         if kind != SAVE and read > _LATEST:
             continue
         if age <= FADING[kind].life and time > visited.get(row, 0) and row not in dismissed:
