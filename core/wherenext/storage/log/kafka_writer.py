@@ -69,5 +69,7 @@ async def send_all(producer: Any, messages: Sequence[Outgoing]) -> None:
         sent = producer.send(name, value, key, partition=partition)
         sent.add_callback(acknowledged, index)
         sent.add_errback(loop.call_soon_threadsafe, settle)
-    if error := await asyncio.wait_for(outcome, WAIT_SECONDS + 1):
+    async with asyncio.timeout(WAIT_SECONDS + 1):
+        error = await outcome
+    if error:
         raise error

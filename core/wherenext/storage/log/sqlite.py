@@ -80,7 +80,8 @@ class SqliteLog:
                 await process(records, partial(self._mark_applied, records[-1].offset))
             else:
                 with suppress(TimeoutError):  # the trainer appends from another process
-                    await asyncio.wait_for(self._appended.wait(), 1)
+                    async with asyncio.timeout(1):  # wait_for can swallow a cancellation
+                        await self._appended.wait()
 
     async def aclose(self) -> None:
         self._database.close()
