@@ -139,6 +139,18 @@ def test_as_served_a_list_leaves_out_where_the_user_is(city):
         assert bare > 0.5 and served == 0
 
 
+def test_as_served_a_view_steers_the_fallback(city):
+    views = {
+        user: [Event(events[-1].time - 1, f"view:{events[-1].subject}")]
+        for user, events in city.check_ins.items()
+    }
+    task = RecommendTask(replace(city, interactions=views), Split("last"), Vocabulary({}))
+    labels = task.timeline.labels(TEST)
+    labels = labels[task.timeline.first_ever[labels]]
+    bare, served = (task.ranks(None, labels, as_served=each) < MISS for each in (False, True))
+    assert len(labels) > 10 and bare.mean() < 0.3 and served.mean() > 0.7
+
+
 def test_newcomers_are_the_labels_with_one_to_three_earlier_visits(city):
     few = {user: events[: n % 8] for n, (user, events) in enumerate(city.check_ins.items())}
     task = RecommendTask(replace(city, check_ins=few), Split("last"), Vocabulary({}))

@@ -1,7 +1,7 @@
 """Recommend, for training and evaluation. Ranks come through the serving path and its rules."""
 
 from collections.abc import Collection, Mapping
-from functools import cache, partial
+from functools import cache
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from wherenext.domain.kinds import TaskName
 from wherenext.models.data.timeline import Split
 from wherenext.models.networks.base import Model
 from wherenext.models.recommend import baselines as counting
+from wherenext.models.recommend.as_served import AsServed
 from wherenext.models.recommend.batches import RecommendBatches
 from wherenext.models.recommend.caran import Caran
 from wherenext.models.recommend.caran_paper import CaranPaper
@@ -23,10 +24,8 @@ from wherenext.models.training.metrics import MISS
 from wherenext.models.training.task import View
 from wherenext.ranking.base import Network, Ranker
 from wherenext.ranking.recommend.candidates import RecommendCandidates
-from wherenext.ranking.recommend.defaults import switch_on_defaults
 from wherenext.ranking.recommend.fallback import RecommendFallback
 from wherenext.ranking.recommend.inputs import place_features
-from wherenext.ranking.recommend.lists import ListMaker
 from wherenext.ranking.recommend.ranker import RecommendRanker
 from wherenext.ranking.recommend.request import RecommendInput
 from wherenext.ranking.spatial_index import SMALL_CATALOGUE, SpatialIndex
@@ -109,11 +108,9 @@ class RecommendTask:
         )
         if not as_served:
             return replayed_ranks(timeline, ranker, labels, timed, exclude_visited)
-        lists, defaults = (
-            ListMaker(catalogue, ranker),
-            partial(switch_on_defaults, catalogue=catalogue),
-        )
-        return replayed_ranks(timeline, lists, labels, timed, exclude_visited, defaults)
+        served = AsServed(catalogue, pool.spatial_index)
+        lists = served.lists_of(ranker)
+        return replayed_ranks(timeline, lists, labels, timed, exclude_visited, served.adjust)
 
     def served_ranks(self, network: Network | None, labels: Ints) -> Ints:
         """Every other label without its time, as Recommend is asked by default."""
