@@ -120,7 +120,7 @@ def test_a_flood_of_views_neither_makes_training_due_nor_stands_in_for_new_label
     flood = flooded(earlier, "interactions", "view:p", end + clock.DAY)
     assert target_kind(flood) == "view"  # if it were taken as it came
     assert not is_due("recommend", flood, store, settings)
-    with pytest.raises(NotEnough, match="directions, and new labels come from 0 users"):
+    with pytest.raises(NotEnough, match=r"from 0 users.*of the kind directions"):
         divide("recommend", flood, end, LEAST)
     assert is_due("recommend", team, store, settings)
 

@@ -38,7 +38,7 @@ def divide(
         try:
             kept, split = hold_out(kinds.pop(target), seen_through, least, _first_times(dataset))
         except NotEnough as error:
-            raise NotEnough(f"it would predict the kind {target}, and {error}") from None
+            raise NotEnough(f"{error} (labels are of the kind {target})") from None
         others = {kind: without_excess(each, split, least) for kind, each in kinds.items()}
         dataset = _with_kinds(dataset, others | {target: kept})
         if target_kind(dataset) == target:
