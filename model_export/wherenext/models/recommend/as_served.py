@@ -16,7 +16,7 @@ from wherenext.ranking.suggest.place_search import PlaceSearch
 
 
 class AsServed:
-    """Searches do not steer: in a log that was derived from check-ins, each gives its label away."""
+    """Searches do not steer: in a log derived from check-ins, each gives its label away."""
 
     def __init__(self, catalogue: Catalogue, spatial_index: SpatialIndex) -> None:
         self._catalogue, groups = catalogue, PlaceGroups(catalogue, spatial_index)
