@@ -11,8 +11,9 @@ import typer
 
 from wherenext.common.console import print_table
 from wherenext.datasets.folder import read_folder
+from wherenext.datasets.readers.values import parse_time, zone_named
 from wherenext.domain.interactions import DIRECTIONS, subject_of
-from wherenext.models.data.timeline import TEST, VALIDATION, Split
+from wherenext.models.data.timeline import TEST, Split
 from wherenext.models.networks.base import TorchNetwork
 from wherenext.models.recommend.task import RecommendTask
 from wherenext.models.training.loop import best_device
@@ -35,7 +36,7 @@ def with_directions(dataset, share=0.8):
     return replace(dataset, check_ins=check_ins, interactions=interactions)
 
 
-def main(data: Path, model: str = "caran", seeds: int = 1, validation: bool = False):
+def main(data: Path, validation_from: str, test_from: str, model: str = "caran", seeds: int = 1):
     whole = read_folder(data, None, False)
     turned = with_directions(whole)
     conditions = {
@@ -43,13 +44,11 @@ def main(data: Path, model: str = "caran", seeds: int = 1, validation: bool = Fa
         "four in five as directions": turned,
         "every check-in": whole,
     }
-    times = [event.time for events in whole.check_ins.values() for event in events]
-    validation_from, test_from = np.quantile(times, [0.8, 0.9]).astype(np.int64).tolist()
-    split = Split(validation_from=validation_from, test_from=test_from)
-    part, scored, figures = VALIDATION if validation else TEST, {}, {}
+    cuts = (parse_time("a cut", time, zone_named(None)) for time in (validation_from, test_from))
+    split, scored, figures = Split("time", Split.shares, *cuts), {}, {}
     for name, dataset in conditions.items():
         task = RecommendTask(dataset, split, Vocabulary({}))
-        scored = scored or _events_of(task.timeline, task.timeline.labels(part))
+        scored = scored or _events_of(task.timeline, task.timeline.labels(TEST))
         labels = task.timeline.find(scored)
         figures[name] = np.mean([_mrrs(task, model, labels, seed) for seed in range(seeds)], 0)
 

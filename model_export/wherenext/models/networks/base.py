@@ -25,6 +25,8 @@ class Config(BaseModel):
     batch_size: int = Field(512, ge=1)
     learning_rate: float = Field(4e-3, gt=0)
     weight_decay: float = Field(0, ge=0)
+    muon: bool = False  # that optimizer for the hidden layers, which then need fewer steps
+    judged_from: float = Field(0, ge=0, le=1)  # the share of the schedule before any validation
     one_cycle: bool = True  # otherwise the rate is constant
     averaging: float = Field(0, ge=0, le=1)  # the share of all steps that averaged weights span
     sampled: int = Field(0, ge=0)  # about how many candidates a softmax covers; 0 for all
@@ -45,6 +47,10 @@ class Model(nn.Module):
 
     def calibrate(self, timeline: Any) -> None:
         """Sets the buffers that are computed from the training events, and not learnt."""
+
+    def hidden_matrices(self) -> list[Tensor]:
+        layers = (layer for layer in self.modules() if isinstance(layer, nn.Linear))
+        return [layer.weight for layer in layers if min(layer.weight.shape) >= 8]
 
     def encode(self, features: Any) -> Tensor:
         """One vector for each item: (P, d)."""

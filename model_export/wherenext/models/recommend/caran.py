@@ -42,6 +42,8 @@ class CaranConfig(Config):
     batch_size: int = 256
     learning_rate: float = 0.006
     weight_decay: float = 0.1
+    muon: bool = True
+    judged_from: float = Field(0.6, ge=0, le=1)
     averaging: float = 0.2
     sampled: int = 600
 
@@ -49,8 +51,7 @@ class CaranConfig(Config):
     event_width: int = Field(48, ge=2, multiple_of=2)
     anchors: int = Field(6, ge=1)  # how many recent places attract candidates
     dropout: float = Field(0.5, ge=0, lt=1)
-    id_dropout: float = Field(0.4, ge=0, le=1)  # of users
-    place_dropout: float = Field(0.4, ge=0, le=1)
+    id_dropout: float = Field(0.4, ge=0, le=1)
     weather: bool = True
     positions: bool = True
     crowd: bool = True
@@ -125,8 +126,12 @@ class Caran(Model):
     def calibrate(self, timeline: CheckInTimeline) -> None:
         self.repeat.encoder.calibrate(timeline)
 
+    def hidden_matrices(self) -> list[Tensor]:
+        """`fourier_proj` is no hidden layer, but an embedding of position."""
+        return [each for each in super().hidden_matrices() if each is not self.fourier_proj.weight]
+
     def encode(self, features: PlaceFeatures[Tensor]) -> Tensor:
-        place = id_dropout(features.place, self.config.place_dropout, self.training)
+        place = id_dropout(features.place, self.config.id_dropout, self.training)
         # In training, `people` is the count at its end. The crowd has the count at each request.
         log_visitors = (features.people.log1p() / 2 - 1) * (not self.reads_crowd)
         popularity = PopularityFeatures(log_visitors, is_unknown=(place == 0).float())

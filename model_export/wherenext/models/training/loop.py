@@ -43,9 +43,7 @@ def fit(
     steps_per_epoch = min(math.ceil(wanted), len(batches))
     steps = schedule.epochs * steps_per_epoch
     weights: list[Tensor] = list(model.parameters())
-    optimizer = torch.optim.AdamW(
-        weights, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
-    )
+    optimizers = _optimizers(model, schedule)
     averages = [weight.detach().clone() for weight in weights]
     best_score, best_state = 0.0, model.state_dict()
     step, done, started = 0, 0.0, time.monotonic()
@@ -55,11 +53,12 @@ def fit(
         order = np.array_split(random.permutation(len(batches)), steps_per_epoch)
         for examples in tracked(order, f"epoch {epoch}/{schedule.epochs}", steps_per_epoch):
             rate = _one_cycle(done) if schedule.one_cycle else 1.0
-            optimizer.param_groups[0]["lr"] = schedule.learning_rate * rate
-            optimizer.zero_grad()
+            model.zero_grad()
             batches.loss(examples, random).backward()
             nn.utils.clip_grad_norm_(weights, 5.0, foreach=True)
-            optimizer.step()
+            for optimizer in optimizers:
+                optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * rate
+                optimizer.step()
 
             # Progress is by steps, or by the clock if the steps would overrun the time limit.
             step, before = step + 1, done
@@ -71,6 +70,8 @@ def fit(
             if done >= 1:
                 break
 
+        if done < schedule.judged_from:
+            continue
         model.eval()
         _swap_weights(weights, averages)
         score = validate() if validate else 0.0
@@ -87,6 +88,16 @@ def fit(
     model.load_state_dict(best_state)
     if not all(weight.isfinite().all() for weight in weights):
         raise WherenextError("training diverged: the weights are not finite")
+
+
+def _optimizers(model: Model, schedule: Config) -> list[torch.optim.Optimizer]:
+    rate, decay = schedule.learning_rate, schedule.weight_decay
+    matrices = model.hidden_matrices() if schedule.muon else []
+    others = [weight for weight in model.parameters() if all(weight is not m for m in matrices)]
+    adam = torch.optim.AdamW(others, rate, weight_decay=decay, fused=True)
+    if not matrices:
+        return [adam]
+    return [adam, torch.optim.Muon(matrices, rate * 4 / 3, decay, adjust_lr_fn="match_rms_adamw")]
 
 
 def _one_cycle(done: float) -> float:
