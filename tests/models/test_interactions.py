@@ -49,9 +49,10 @@ def context_after(*subjects, learnt=("directions", "view")):
 @pytest.mark.parametrize(
     ("counts", "target"),
     [
-        ({"check-in": 300, "view": 2000}, "check-in"),
+        ({"check-in": 2000, "view": 15_000}, "check-in"),
+        ({"check-in": 300, "view": 2000}, "view"),
         ({"check-in": 5000, "view": 10**6}, "check-in"),
-        ({"check-in": 30, "directions": 900, "view": 5000}, "directions"),
+        ({"check-in": 30, "directions": 2500, "view": 9000}, "directions"),
         ({"view": 50, "dismiss": 10**6}, "view"),
     ],
 )

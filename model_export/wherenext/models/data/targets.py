@@ -8,12 +8,13 @@ from wherenext.domain.interactions import DIRECTIONS, SAVE, VIEW, kind_and_place
 
 CHECK_IN = "check-in"
 BY_INTENT = CHECK_IN, DIRECTIONS, SAVE, VIEW  # by how much each says about where someone goes
-_PLENTY = 5000
+_PLENTY, _FEW = 5000, 2000  # the promotion check needs nearly the latter
 
 
 def target_among(counts: Mapping[str, int]) -> str:
-    """The first kind that has plenty of events, or a tenth as many as the commonest."""
-    enough = min(_PLENTY, max(counts.get(kind, 0) for kind in BY_INTENT) / 10)
+    """The first kind that has plenty of events, or is not far behind the commonest."""
+    most = max(counts.get(kind, 0) for kind in BY_INTENT)
+    enough = min(_PLENTY, max(most / 10, min(most, _FEW)))
     return next(kind for kind in BY_INTENT if counts.get(kind, 0) >= enough)
 
 

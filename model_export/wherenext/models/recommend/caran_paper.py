@@ -21,7 +21,6 @@ from wherenext.models.networks.layers import (
     positional_encoding,
     squared_km,
 )
-from wherenext.models.recommend.caran import Caran
 from wherenext.models.recommend.timeline import CheckInTimeline
 from wherenext.ranking.base import REFUSED
 from wherenext.ranking.recommend.inputs import PlaceFeatures, RecommendChoices, RecommendContext
@@ -63,7 +62,7 @@ class Interval(nn.Module):
 
 class CaranPaper(Model):
     config_type = PaperConfig
-    ablations = Caran.ablations
+    ablations = ("weather=false", "positions=false", "weather=false,positions=false")
     sweeps = (
         *(f"width={width}" for width in (20, 40, 60, 80)),
         *(f"negatives={count}" for count in (1, 10, 20, 40)),
