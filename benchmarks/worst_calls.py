@@ -166,9 +166,7 @@ def _filters(window, downtown, chance):
         "the largest filters",
         calls(
             categories=[category] * MAX_FILTER_ENTRIES,
-            exclude_categories=[category] * MAX_FILTER_ENTRIES,
             exclude_place_ids=["\U0001d160" * MAX_ID_LENGTH] * MAX_FILTER_ENTRIES,
-            boosts={f"{'x' * (MAX_ID_LENGTH - 3)}{n}": 2 for n in range(MAX_FILTER_ENTRIES)},
             attributes={f"{n}{_long('ΐ')}": _long("ΐ") for n in range(MAX_ATTRIBUTES)},
         ),
     )

@@ -37,6 +37,7 @@ MAX_FILTER_CHARACTERS = {
     ),
     **dict.fromkeys(("categories", "exclude_categories"), 32_000),
 }
+MAX_ENTRIES_IN_ALL = 2000  # of those fields, which keeps the costliest call near 10 ms
 MAX_BOOST = 1e9
 
 
@@ -68,6 +69,10 @@ def check_request(request: ListRequest | SuggestRequest) -> None:
 def _check_list_field(request: ListRequest, name: str) -> None:
     if name in MAX_FILTER_CHARACTERS:
         _check_filter(name, getattr(request, name))
+        if sum(len(getattr(request, each)) for each in MAX_FILTER_CHARACTERS) > MAX_ENTRIES_IN_ALL:
+            raise InvalidInput(
+                f"{', '.join(MAX_FILTER_CHARACTERS)} may have {MAX_ENTRIES_IN_ALL} entries in all"
+            )
     match name:
         case "radius_meters" | "max_per_brand" if not getattr(request, name) >= 0:
             raise InvalidInput(f"{name} must be 0 or more")

@@ -132,7 +132,7 @@ async def test_it_shows_a_places_details_and_whether_it_is_open(page, empty):
     await expect(diner.locator(".facts")).to_contain_text("Restaurant · Ninth Ladle")
     await expect(diner.locator(".opening")).to_have_text("Open · 7 Dyer Row")
     await expect(bare.locator(".opening")).to_be_empty()
-    await expect(page.locator("#places li", has_text="Shut")).to_contain_text("Closed")
+    await expect(page.locator("#places li", has_text="Shut")).to_have_count(0)
     await diner.locator(".about").click()
     shown = ["Restaurant · Ninth Ladle", "7 Dyer Row", "Open · 24/7"]
     await expect(page.locator(".card > span")).to_have_text(shown)

@@ -26,6 +26,7 @@ def test_a_filter_is_limited_in_characters_as_well_as_in_entries(field, length):
     [
         {"limit": 1001, "place_ids": ["a"]},
         {"place_ids": ["a"] * 1001},
+        {"exclude_place_ids": ["a"], "place_ids": ["a"] * 1000, "categories": ["a"] * 1000},
         {"exclude_categories": ["a"] * 1001},
         {"boosts": {str(n): 2 for n in range(1001)}},
         *({"boosts": {"a": factor}} for factor in (0, -1, math.nan, math.inf)),
