@@ -6,6 +6,7 @@ import { CityMap } from "./map.js";
 import { attachSearch } from "./search.js";
 
 const HOUR = 3600 * 1000;
+const EVERY_PLACE = { includeClosed: true, maxPerBrand: 0, surface: "map-page/dots" }; // for the dots
 const TRAIL_LENGTH = 8;
 
 const setup = await (await fetch("setup.json")).json();
@@ -57,7 +58,7 @@ async function refresh(isNewUser = false) {
     radiusMeters,
     excludeVisited: Boolean(byId("unvisited").value),
   });
-  const { places: around } = await api.recommend({ ...asking(), limit: 100 });
+  const { places: around } = await api.recommend({ ...asking(), limit: 100, ...EVERY_PLACE });
   if (asked !== latest) return;
   if (visitTime) for (const place of around) delete place.isOpen; // it is for another time than the one shown
   offerCategories(around);
