@@ -2,6 +2,7 @@
 
 `home` has a generated city with its models, and `upkeep` what the jobs and a deletion leave.
 `removals` has all that version 2 added, and `events` what version 3 did.
+`bundle` has a model that reads the crowd and interactions, with its data.
 Never remake a fixture to pass these tests: add a migration, and a fixture for the new version.
 """
 
@@ -22,6 +23,7 @@ from tests.support.builders import MADRID, at, check_in, ids, interaction, place
 from tests.support.programs import ROOT
 from wherenext.cli.export import everything_about
 from wherenext.cli.main import app
+from wherenext.datasets.folder import read_folder
 from wherenext.domain import visibility
 from wherenext.domain.codec import STATE_FORMATS, parse_stored
 from wherenext.domain.distinct_users import sample_of_union
@@ -191,3 +193,20 @@ async def test_a_saved_home_with_interactions_and_merged_users_opens(tmp_path, l
         assert (await api.call("GetUser", user_id="ada")).check_ins[-1].event_time == at(5)
         retry = interaction("ada", "dismiss", "bar")
         assert (await api.call("Publish", interactions=[retry])).rejected[0].erased
+
+
+async def scores_from_the_crowd(api):
+    answers = {}
+    for user in ("user-1", "user-2", "only-browses"):
+        asked = {"request_time": at(0), "visit_time": at(90), "limit": 5, "max_per_brand": 0}
+        listed = await api.recommend(user, include_closed=True, include_current_place=True, **asked)
+        answers |= {f"{user} {each.place_id}": each.score for each in listed.places}
+    return answers
+
+
+async def test_a_saved_bundle_reads_the_crowd_and_interactions_as_it_did(tmp_path):
+    saved = unzipped("bundle-v2.zip", tmp_path / "saved")
+    dataset = read_folder(saved / "data")
+    async with running_embedded(tmp_path / "home", saved / "models", dataset) as api:
+        expected = json.loads((saved / "answers.json").read_text())
+        assert await scores_from_the_crowd(api) == pytest.approx(expected, rel=1e-3)
