@@ -9,6 +9,10 @@ import time
 
 from wherenext.client import Client
 
+# People's next new place is often a station or an airport, which is nothing to discover.
+ON_THE_WAY = ["Airport", "Train Station", "Subway", "Bus Station", "Road", "Bridge", "Office"]
+NEW_FOR_YOU = {"exclude_visited": True, "exclude_categories": ON_THE_WAY}
+
 
 def show(title, answer):
     print(f"\n{title}")
@@ -22,7 +26,7 @@ def home_feed(client, user, here):
     rows, shown = {}, []
     for title, surface, options in (
         ("Your usual", "usual", {"only_visited": True}),
-        ("New for you", "new", {"exclude_visited": True}),
+        ("New for you", "new", NEW_FOR_YOU),
         ("Open near here", "open", {"only_open": True, "radius_meters": 2000}),
     ):
         asked = {"location": here, "limit": 4, "exclude_place_ids": shown, "surface": surface}
@@ -71,7 +75,7 @@ def save_and_dismiss(client, user, here, row):
     while disliked not in (marks := client.get_user(user)).dismissed_place_ids:
         time.sleep(0.1)  # events take effect a moment after they are published
     print(f"\nSaved: {', '.join(marks.saved_place_ids)}; dismissed: {disliked}")
-    again = client.recommend(user, location=here, limit=4, exclude_visited=True, surface="new")
+    again = client.recommend(user, location=here, limit=4, surface="new", **NEW_FOR_YOU)
     show("New for you, after that", again)
     client.delete_events(user, place_ids=[liked, disliked], kinds=["save", "dismiss"])  # undo
 
