@@ -46,8 +46,8 @@ def timeline_of(events):
     return CheckInTimeline(dataset, Split(shares=(1, 1)), Vocabulary({}))
 
 
-def inputs_of(timeline, requests, vocabulary=LEARNT, score_all_up_to=np.inf):
-    pool = RecommendCandidates(timeline.catalogue, score_all_up_to)
+def inputs_of(timeline, requests, vocabulary=LEARNT):
+    pool = RecommendCandidates(timeline.catalogue)
     ranker = RecommendRanker(Reader(), vocabulary, timeline.catalogue, pool)
     context, choices, rows = ranker.inputs(requests)
     return SimpleNamespace(**context._asdict(), **choices._asdict(), rows=rows)
@@ -81,14 +81,14 @@ def stream(monkeypatch):
 @pytest.mark.parametrize("vocabulary", [LEARNT, Vocabulary({})], ids=["interest", "visits"])
 def test_serving_builds_the_inputs_that_training_does(stream, vocabulary):
     recorded, live = timeline_of(stream), served_live(timeline_of(stream))
-    votes = 0
+    busy = 0
     for label in np.random.default_rng(0).choice(recorded.examples(), 25).tolist():
         request = recorded.request(label, timed=label % 2 == 0)
         live.crowd.move_to(request.now)  # backwards too, as a deletion would
         expected = inputs_of(live, [request], vocabulary)
         require_equal(inputs_of(recorded, [request], vocabulary), expected)
-        votes += np.count_nonzero(expected.peer_column < expected.allowed.shape[1])
-    assert votes > 1000
+        busy += np.count_nonzero(expected.candidate_heat.any(2))
+    assert busy > 500
 
 
 @pytest.mark.parametrize("exact_events", [10**6, 100], ids=["every moment", "coarse older ones"])
@@ -104,7 +104,7 @@ def test_no_input_has_a_later_event(stream, monkeypatch, exact_events):
     requests = [timeline.request(label, label % 2 == 0) for label in labels.tolist()]
     require_equal(inputs_of(other, requests), inputs_of(timeline, requests))
     later = [replace(request, now=NOW + 150 * clock.HOUR) for request in requests]
-    assert (inputs_of(other, later).peer_age != inputs_of(timeline, later).peer_age).any()
+    assert (inputs_of(other, later).own_heat != inputs_of(timeline, later).own_heat).any()
 
 
 def test_a_request_in_a_batch_sees_its_own_moment(stream):
@@ -113,7 +113,7 @@ def test_a_request_in_a_batch_sees_its_own_moment(stream):
     together = inputs_of(timeline, requests)
     for index, request in enumerate(requests):
         alone = inputs_of(timeline, [request])
-        for name in ("candidate_heat", "candidate_quiet", "peer_overlap", "peer_age", "lead"):
+        for name in ("candidate_heat", "candidate_quiet", "candidate_traits", "lead"):
             np.testing.assert_array_equal(getattr(together, name)[index], getattr(alone, name)[0])
 
 
@@ -132,19 +132,17 @@ def test_heat_counts_people_and_not_visits_and_leaves_out_the_label():
     assert (inputs.candidate_quiet[0, row], inputs.lead[0], inputs.own_quiet[0, 0]) == (0, 1, 24)
 
 
-@pytest.mark.parametrize("score_all_up_to", [np.inf, 0], ids=["shared", "own candidates"])
-def test_peers_are_other_people_who_share_public_places(score_all_up_to):
-    events = [("ada", 1, "home"), ("ada", 2, "p1"), ("ada", 9, "p0")]
-    events += [("bob", 3, "p1"), ("bob", 4, "p2"), ("bob", 5, "home"), ("bob", 8, "p2")]
-    events += [("lodger", 3, "home"), ("lodger", 4, "p3")]
-    timeline = timeline_of(events)
-    inputs = inputs_of(timeline, [last_request(timeline, "ada")], LEARNT, score_all_up_to)
-    assert np.count_nonzero(inputs.peer_overlap) == 1
-    choices, columns = np.append(inputs.own_row, inputs.rows), inputs.peer_column[0, 0]
-    is_choice = columns < len(choices)
-    names = [timeline.catalogue.places[row].place_id for row in choices[columns[is_choice]]]
-    # Bob's return to p2 does not show.
-    assert (names, inputs.peer_age[0, 0, is_choice].tolist()) == (["p2", "p1"], [4, 5])
+def test_no_input_depends_on_who_was_at_a_place(stream, monkeypatch):
+    """Or whoever copied someone's check-in could read off where else that person goes."""
+    monkeypatch.setattr(distinct_users, "CAPACITY", 256)
+    # Everyone but the asker becomes a different person at each place.
+    apart = [(u if u == "u1" else u + to[to.index("p") :], h, to) for u, h, to in public(stream)]
+    timelines = timeline_of(public(stream)), timeline_of(apart)
+    require_equal(*(inputs_of(t, [replace(last_request(t, "u1"), user=0)]) for t in timelines))
+
+
+def public(stream):
+    return [event for event in stream if "home" not in event[2]]
 
 
 def test_a_deleted_person_leaves_no_trace():

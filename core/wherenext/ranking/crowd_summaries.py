@@ -1,7 +1,7 @@
-"""What a model is told of the crowd at a place, and of one person in it.
+"""What a model is told of the crowd at a place: how many came and when, and never who.
 
-Each summary depends on one place's sample or one person's visits, and on no clock. So it is
-worked out again only when an event changes it. Changing one changes the format of bundles.
+A summary depends on one place's sample, and on no clock. So it is worked out again only when an
+event changes it. Changing what it holds changes the format of bundles.
 """
 
 from collections.abc import Sequence
@@ -12,14 +12,12 @@ import numpy as np
 from wherenext.common import clock
 from wherenext.common.arrays import Array, Ints
 from wherenext.domain.distinct_users import Sample
-from wherenext.ranking.crowd_visits import VISIT
 
 HALF_LIVES = 1, 12, 24 * 7, 24 * 60  # in hours
 HEATS = 2 * len(HALF_LIVES)  # of everyone, and then of newcomers
 HARMONICS = 3  # of the day
 RHYTHMS = 2 * HARMONICS + 1  # a cosine and a sine for each, and the weekend
 TRAITS = 3 + RHYTHMS
-VISITORS = PLACES = 32
 SATURDAY = 120  # its first hour of the week
 _UNSEEN_VISITS = 4  # evenly spread ones, so that a few real visits make only a faint rhythm
 
@@ -30,24 +28,11 @@ class PlaceSummaries(NamedTuple):
     latest: Array  # the second of its latest event
     heat: Array  # (HEATS) people, each faded by the time from their latest or first event to that
     traits: Array  # (TRAITS) its people, the share who return, its age, and then its rhythms
-    visitors: Array  # (VISITORS) the latest members; 0 for padding
 
     @classmethod
     def zeros(cls, count: int) -> "PlaceSummaries":
         heat, traits = (np.zeros((count, width), np.float32) for width in (HEATS, TRAITS))
-        return cls(np.zeros(count, np.uint32), heat, traits, np.zeros((count, VISITORS), np.uint32))
-
-
-class PersonSummaries(NamedTuple):
-    """A line for each person."""
-
-    place_count: Array
-    rows: Array  # (PLACES) those that they discovered last; 0 for padding
-    seconds: Array  # (PLACES) of their first event at each
-
-    @classmethod
-    def zeros(cls, count: int) -> "PersonSummaries":
-        return cls(np.zeros(count, np.int32), *np.zeros((2, count, PLACES), np.uint32))
+        return cls(np.zeros(count, np.uint32), heat, traits)
 
 
 def summarise_places(
@@ -57,7 +42,6 @@ def summarise_places(
     summaries, filled = PlaceSummaries.zeros(len(samples)), sizes > 0
     if not filled.any():
         return summaries
-    members = np.concatenate([sample.members for sample in samples])
     seconds = np.concatenate([sample.seconds for sample in samples]).T.astype(np.int64, order="C")
     scales = np.array([sample.scale for sample in samples])[filled]
     place, starts = np.arange(len(samples)).repeat(sizes), (sizes.cumsum() - sizes)[filled]
@@ -87,8 +71,6 @@ def summarise_places(
             (rhythms / (visits + _UNSEEN_VISITS)).T[filled],
         ]
     )
-    order, column = _latest_first(place, last, members, VISITORS)
-    summaries.visitors[place[order], column] = members[order]
     return summaries
 
 
@@ -97,24 +79,3 @@ def waves(hours_of_week: Array) -> Array:
     phases = np.arange(1, HARMONICS + 1, dtype=np.float32)[:, None] * hours_of_week * (np.pi / 12)
     weekend = (hours_of_week >= SATURDAY) - np.float32(2 / 7)
     return np.vstack([np.cos(phases), np.sin(phases), 2 * weekend])
-
-
-def summarise_people(packed: Sequence[bytes], id_hashes: Ints) -> PersonSummaries:
-    """Takes each one's visits. Only first visits count, so no one's routine shows through."""
-    summaries = PersonSummaries.zeros(len(packed))
-    summaries.place_count[:] = [len(each) // VISIT.itemsize for each in packed]
-    visits = np.frombuffer(b"".join(packed), VISIT)
-    person = np.arange(len(packed)).repeat(summaries.place_count)
-    rows, first = visits["row"], visits["seconds"][:, 0]
-    order, column = _latest_first(person, first, id_hashes[rows], PLACES)
-    summaries.rows[person[order], column] = rows[order]
-    summaries.seconds[person[order], column] = first[order]
-    return summaries
-
-
-def _latest_first(groups: Ints, seconds: Ints, ties: Ints, most: int) -> tuple[Ints, Ints]:
-    """The latest entries of each of the ascending groups, and their positions within it."""
-    keys = (groups << 32) - seconds
-    order = np.lexsort((ties, keys))
-    positions = np.arange(len(groups)) - groups.searchsorted(groups)
-    return order[positions < most], positions[positions < most]

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from wherenext.domain.distinct_users import member_of
 from wherenext.domain.kinds import CHECK_INS, INTERACTIONS, QUERIES
 from wherenext.errors import InvalidInput
 from wherenext.ranking.base import Network, Ranker, Ranking
@@ -69,7 +68,6 @@ class RecommendAdapter(TaskAdapter[api.RecommendRequest, RecommendInput, api.Rec
         return isinstance(inner, RecommendRanker) and inner.knows(asked)
 
     def identify(self, call: Call[RecommendInput], bundle: Bundle) -> None:
-        call.input.member = member_of(call.user_hash)
         # What a model learnt about someone is not used once they have been deleted.
         if call.windows[CHECK_INS].deletion_micros <= bundle.manifest.deletions_through_micros:
             call.input.user = bundle.vocabulary.user(call.user_hash)

@@ -45,7 +45,6 @@ class RecommendInput:
     limit: int = 10
     interactions: Interactions = NO_INTERACTIONS
     now: int = 0  # when it is asked, which is `time` unless it is `timed`
-    member: int = 0  # who they are in the crowd's samples, so that they are not their own peer
 
     # The rest is for `ListMaker` and for responses. No model reads it.
     position: geo.Point | None = None  # what distances are from: where the user is, if known

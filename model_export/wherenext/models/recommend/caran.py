@@ -55,8 +55,6 @@ class CaranConfig(Config):
     weather: bool = True
     positions: bool = True
     crowd: bool = True
-    peers: bool = True
-    peer_delay_hours: float = Field(0, ge=0)  # before a peer's visit counts
     shortlist: int = Field(64, ge=1)  # the best candidates, which get a second look
 
 
@@ -85,7 +83,6 @@ class Caran(Model):
     config_type = CaranConfig
     ablations = (
         "crowd=false",
-        "peers=false",
         "weather=false",
         "positions=false",
         "weather=false,positions=false",
@@ -121,7 +118,7 @@ class Caran(Model):
         self.aside = nn.Parameter(torch.zeros(d))
         self.reads_crowd = config.crowd
         if config.crowd:
-            self.crowd = CrowdHead(d, config.shortlist, config.peers, config.peer_delay_hours)
+            self.crowd = CrowdHead(d, config.shortlist)
 
     def calibrate(self, timeline: CheckInTimeline) -> None:
         self.repeat.encoder.calibrate(timeline)

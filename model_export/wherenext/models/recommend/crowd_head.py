@@ -16,17 +16,15 @@ from wherenext.models.networks.layers import (
     feature_count,
     grouped_matmul,
     log_hours,
-    mlp,
     stack_features,
 )
 from wherenext.ranking.base import REFUSED
 from wherenext.ranking.crowd_summaries import HALF_LIVES, HEATS, RHYTHMS, TRAITS
 from wherenext.ranking.recommend.crowd_inputs import CrowdChoices
 
-_CHANNELS = 2  # of peers' votes: for where they go, and for where they have just gone or go next
-_CROWD_FEATURES = HEATS + TRAITS + 2 + _CHANNELS  # see `_described`
+_CROWD_FEATURES = HEATS + TRAITS + 2  # see `_described`
 _HIDDEN = 32
-_YEAR, _WEEK, _OUTING = 24.0 * 365, 24.0 * 7, 3.0  # in hours
+_YEAR = 24.0 * 365  # in hours
 
 
 class Scored(NamedTuple):
@@ -51,25 +49,6 @@ class Gates(NamedTuple):
 
     heat: Tensor
     traits: Tensor
-    votes: Tensor
-
-
-class PeerFeatures(NamedTuple):
-    """(B, Q)"""
-
-    log_overlap: Tensor
-    log_place_count: Tensor
-    relative_overlap: Tensor
-    log_since_here: Tensor  # since they came to the user's latest place
-
-
-class VoteWeights(NamedTuple):
-    """What a peer gives to a place that they went to at such a time: (B, Q, 1)."""
-
-    ever: Tensor
-    this_week: Tensor
-    just_now: Tensor
-    next_after_here: Tensor
 
 
 class CandidateFeatures(NamedTuple):
@@ -80,39 +59,6 @@ class CandidateFeatures(NamedTuple):
     anchor_affinity: Tensor
     is_next_door: Tensor
     is_a_short_walk: Tensor
-
-
-class PeerVotes(nn.Module):
-    def __init__(self, delay_hours: float) -> None:
-        super().__init__()
-        self.delay_hours = delay_hours
-        self.weight_mlp = mlp(feature_count(PeerFeatures), 16, feature_count(VoteWeights))
-
-    def forward(self, choices: CrowdChoices[Tensor]) -> Tensor:
-        """Each choice's votes, in logs: (B, _CHANNELS, S + C)."""
-        age, overlap = choices.peer_age.clamp(max=_YEAR), choices.peer_overlap
-        is_here = (choices.peer_column == 0).float()
-        since_here = ((age - 2 * _YEAR) * is_here).sum(2, keepdim=True) + 2 * _YEAR  # (B, Q, 1)
-        share = overlap * overlap
-        share = share / (share.sum(1, keepdim=True) + 0.01)
-        features = PeerFeatures(
-            log_overlap=(overlap + 0.01).log() / 2,
-            log_place_count=choices.peer_place_count.log1p() / 2,
-            relative_overlap=share.sqrt(),
-            log_since_here=log_hours(since_here[..., 0].relu()),
-        )
-        learnt = self.weight_mlp(stack_features(features)).clamp(max=5).exp()
-        weights = VoteWeights(*(learnt * 20 * share[..., None]).chunk(learnt.shape[2], 2))
-
-        went_next = (age < since_here).float() * _faded((since_here - age).abs(), _OUTING)
-        lasting = weights.ever + weights.this_week * _faded(age, _WEEK)
-        passing = weights.just_now * _faded(age, _OUTING) + weights.next_after_here * went_next
-        votes = torch.stack([lasting, passing], 1)  # (B, _CHANNELS, Q, L)
-        if self.delay_hours:
-            votes = votes * (age >= self.delay_hours).float()[:, None]
-        columns = choices.peer_column.flatten(1)[:, None].expand(-1, _CHANNELS, -1)
-        ones = votes.new_ones(votes.shape[0], _CHANNELS, choices.allowed.shape[1] + 1)
-        return ones.scatter_add(2, columns, votes.flatten(2)).log()[..., :-1]
 
 
 class SecondLook(nn.Module):
@@ -133,16 +79,15 @@ class SecondLook(nn.Module):
 class CrowdHead(nn.Module):
     rates: Tensor
 
-    def __init__(self, d: int, shortlist: int, has_peers: bool, peer_delay_hours: float) -> None:
+    def __init__(self, d: int, shortlist: int) -> None:
         super().__init__()
         self.shortlist = shortlist
         self.register_buffer("rates", -math.log(2) / torch.tensor([HALF_LIVES * 2]))
         self.lead_proj = nn.Linear(1, d, bias=False)
-        self.gate_proj = _starting_at_zero(nn.Linear(d, HEATS + TRAITS + _CHANNELS))
+        self.gate_proj = _starting_at_zero(nn.Linear(d, HEATS + TRAITS))
         # Turns the time asked about into the rhythms that suit it: later ones, if it is untimed.
         self.rhythm_proj = _starting_at_zero(nn.Linear(d, RHYTHMS * RHYTHMS))
         self.rhythm_proj.bias.data += torch.eye(RHYTHMS).flatten() / 2
-        self.peer_votes = PeerVotes(peer_delay_hours if has_peers else 2 * _YEAR)
         self.own_look = SecondLook(_CROWD_FEATURES + OWN_FEATURES + 1, d)
         self.candidate_look = SecondLook(_CROWD_FEATURES + feature_count(CandidateFeatures), d)
 
@@ -160,29 +105,28 @@ class CrowdHead(nn.Module):
         candidates: Scored,
     ) -> Tensor:
         """Logits: (B, S + C)."""
-        gates, votes, count = self._gates(state, choices), self.peer_votes(choices), own.shape[1]
+        gates, count = self._gates(state, choices), own.shape[1]
         at_own = self._at_places(choices.own_quiet, choices.own_heat, choices.own_traits)
         so_far = own[..., None].clamp(min=-20) / 5
-        features = [*_described(gates, at_own, votes[..., :count]), own_features, so_far]
+        features = [*_described(gates, at_own), own_features, so_far]
         own = own + self.own_look(features, state)
 
-        votes = votes[..., count:]
         places = self._at_places(
             choices.candidate_quiet, choices.candidate_heat, choices.candidate_traits
         )
-        terms = grouped_matmul(gates.heat, places.heat) + gates.votes @ votes
+        terms = grouped_matmul(gates.heat, places.heat)
         logits = candidates.logits + (terms + grouped_matmul(gates.traits, places.traits))[:, 0]
         columns, is_real = _best(logits.detach(), choices.allowed[:, count:], self.shortlist)
-        features = _shortlisted(columns, gates, places, votes, candidates)
+        features = _shortlisted(columns, gates, places, candidates)
         logits = logits.scatter_add(1, columns, self.candidate_look(features, state) * is_real)
         return torch.cat([own, logits], 1)
 
     def _gates(self, state: Tensor, choices: CrowdChoices[Tensor]) -> Gates:
         gates = self.gate_proj(state)[:, None] / 4
-        heat, traits, votes = gates.split([HEATS, TRAITS, _CHANNELS], 2)
+        heat, traits = gates.split([HEATS, TRAITS], 2)
         rhythms = choices.waves[:, None] @ self.rhythm_proj(state).unflatten(1, (RHYTHMS, RHYTHMS))
-        # The constants are where the gates start.
-        return Gates(heat + 0.05, traits + F.pad(rhythms, (TRAITS - RHYTHMS, 0)), votes + 0.3)
+        # The constant is where the gates start.
+        return Gates(heat + 0.05, traits + F.pad(rhythms, (TRAITS - RHYTHMS, 0)))
 
     def _at_places(self, quiet: Tensor, heat: Tensor, traits: Tensor) -> AtPlaces:
         quiet = quiet[..., None]
@@ -199,14 +143,13 @@ def _best(logits: Tensor, allowed: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 
 def _shortlisted(
-    columns: Tensor, gates: Gates, places: AtPlaces, votes: Tensor, candidates: Scored
+    columns: Tensor, gates: Gates, places: AtPlaces, candidates: Scored
 ) -> list[Tensor]:
     """The features of those candidates."""
     # The groups are counted from a tensor, because the exporter takes G for B in every shape.
     groups = (places.quiet[:, 0] * 0 + 1).cumsum(0).long() - 1  # (G, 1)
-    lines = groups * votes.shape[2] + columns
+    lines = groups * candidates.logits.shape[1] + columns
     places = AtPlaces(*(F.embedding(lines, each.reshape(-1, each.shape[2])) for each in places))
-    votes = votes.gather(2, columns[:, None].expand(-1, _CHANNELS, -1))
     dot, log_distance, affinity = (each.gather(1, columns) for each in candidates[1:])
     features = CandidateFeatures(
         dot=dot / 2,
@@ -215,18 +158,14 @@ def _shortlisted(
         is_next_door=(-8 * log_distance - 12).exp(),
         is_a_short_walk=(-4 * (log_distance + 0.7).square()).exp(),
     )
-    return [*_described(gates, places, votes), stack_features(features)]
+    return [*_described(gates, places), stack_features(features)]
 
 
-def _described(gates: Gates, places: AtPlaces, votes: Tensor) -> list[Tensor]:
+def _described(gates: Gates, places: AtPlaces) -> list[Tensor]:
     """Of n places for each request: (B, n, _CROWD_FEATURES) in all."""
     log_quiet = log_hours(places.quiet.clamp(max=_YEAR))
     suits_request = places.traits @ gates.traits.transpose(1, 2)
-    return [places.heat / 2, places.traits, log_quiet, suits_request, votes.transpose(1, 2) / 2]
-
-
-def _faded(hours: Tensor, half_life: float) -> Tensor:
-    return (hours * (-math.log(2) / half_life)).clamp(min=-20).exp()
+    return [places.heat / 2, places.traits, log_quiet, suits_request]
 
 
 def _starting_at_zero(layer: nn.Linear) -> nn.Linear:

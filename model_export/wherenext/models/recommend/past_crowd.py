@@ -16,21 +16,15 @@ from wherenext.domain.distinct_users import Sample, sample_of_union
 from wherenext.domain.kinds import CHECK_INS, INTERACTIONS
 from wherenext.models.data.check_ins import at_listed_places
 from wherenext.ranking.catalogue import Catalogue
-from wherenext.ranking.crowd_summaries import (
-    PersonSummaries,
-    PlaceSummaries,
-    summarise_people,
-    summarise_places,
-)
-from wherenext.ranking.crowd_tables import SUMMARISED_AT_ONCE, CrowdTables, Summaries
-from wherenext.ranking.crowd_visits import Visits
+from wherenext.ranking.crowd_summaries import PlaceSummaries, summarise_places
+from wherenext.ranking.crowd_tables import SUMMARISED_AT_ONCE, CrowdTables
 from wherenext.v1.state_pb2 import StoredCrowd
 
 _SKETCHES = "crowd", "unverified_crowd", "interest_crowd"  # as `Crowd.put` takes them
 _INTEREST = _SKETCHES.index("interest_crowd")
 # Only the newest events each get a moment of their own, which bounds time and memory.
 _EXACT_EVENTS, _OLDER_MOMENTS = 250_000, 16
-_MOMENT_BITS = 24  # a key is a row or a member, and then the moment from which its line holds
+_MOMENT_BITS = 24  # a key is a row, and then the moment from which its line holds
 
 
 class CrowdEvents(NamedTuple):
@@ -112,18 +106,16 @@ class RecordedTables(CrowdTables):
         events = events.where((events.sketches != _INTEREST) | with_interest)
         ends = _step_ends(events.times)
         self._times = events.times[ends - 1]
-        place_keys, person_keys, places, people = [0], [0], [], []
-        for samples, visits in _changes(events, ends):
-            keys = np.array(list(samples), np.int64)
-            zones = catalogue.zones[keys >> _MOMENT_BITS]
-            places.append(summarise_places(list(samples.values()), zones, catalogue.time_zones))
-            people.append(summarise_people(list(visits.values()), catalogue.id_hashes))
-            place_keys += samples
-            person_keys += visits
-        self._place_keys, self.places = _sorted(place_keys, [PlaceSummaries.zeros(1), *places])
-        self._person_keys, self.people = _sorted(person_keys, [PersonSummaries.zeros(1), *people])
+        keys, pieces = [0], [PlaceSummaries.zeros(1)]
+        for samples in _changes(events, ends):
+            zones = catalogue.zones[np.array(list(samples), np.int64) >> _MOMENT_BITS]
+            pieces.append(summarise_places(list(samples.values()), zones, catalogue.time_zones))
+            keys += samples
+        order = np.argsort(keys)
+        self._keys = np.array(keys)[order]
+        self.places = PlaceSummaries(*(np.concatenate(c)[order] for c in zip(*pieces, strict=True)))
         self._newest = np.zeros(len(ends) + 1, np.int64)
-        np.maximum.at(self._newest, self._place_keys % 2**_MOMENT_BITS, self.places.latest)
+        np.maximum.at(self._newest, self._keys % 2**_MOMENT_BITS, self.places.latest)
         np.maximum.accumulate(self._newest, out=self._newest)
 
     def moments(self, times: Sequence[int]) -> tuple[Ints, Ints]:
@@ -132,20 +124,16 @@ class RecordedTables(CrowdTables):
 
     def place_lines(self, rows: Ints, moments: Ints) -> Ints:
         if len(rows) > 1:
-            return _lines(self._place_keys, rows, moments[:, None])
+            return self._lines(rows, moments[:, None])
         # A search is much faster when what it looks for is in order.
         order = moments.argsort()
-        return _lines(self._place_keys, rows.T, moments[order]).T[order.argsort()]
+        return self._lines(rows.T, moments[order]).T[order.argsort()]
 
-    def person_lines(self, members: Ints, moments: Ints) -> Ints:
-        return _lines(self._person_keys, members, moments[:, None])
-
-
-def _lines(keys: Ints, subjects: Ints, moments: Ints) -> Ints:
-    """The latest line of each row or member by that moment, or else 0."""
-    least = subjects.astype(np.int64) << _MOMENT_BITS
-    lines = keys.searchsorted(least + moments, "right") - 1
-    return lines * (keys[lines] >= least)
+    def _lines(self, rows: Ints, moments: Ints) -> Ints:
+        """The latest line of each row by that moment, or else the empty line 0."""
+        least = rows.astype(np.int64) << _MOMENT_BITS
+        lines = self._keys.searchsorted(least + moments, "right") - 1
+        return lines * (self._keys[lines] >= least)
 
 
 def _step_ends(times: Ints) -> Ints:
@@ -155,25 +143,15 @@ def _step_ends(times: Ints) -> Ints:
     return np.unique(times.searchsorted(times[lasts[lasts < len(times)].astype(int)], "right"))
 
 
-def _changes(
-    events: CrowdEvents, ends: Ints
-) -> Iterator[tuple[dict[int, Sample], dict[int, bytes]]]:
-    """What the steps leave changed, by key: places' samples and people's visits. In pieces."""
+def _changes(events: CrowdEvents, ends: Ints) -> Iterator[dict[int, Sample]]:
+    """The samples that the steps leave changed, by key. In pieces."""
     sketches: dict[int, StoredCrowd] = defaultdict(StoredCrowd)
-    visits, samples, packed = Visits(), dict[int, Sample](), dict[int, bytes]()
+    samples = {}
     for moment, (start, end) in enumerate(pairwise([0, *ends.tolist()]), 1):
-        step, members = events.where(slice(start, end)), set[int]()
+        step = events.where(slice(start, end))
         for row, added in step.grouped(step.rows).items():
             distinct_users.update(sketches[row], added)
-            samples[row << _MOMENT_BITS | moment] = sample = sample_of_union([sketches[row]])
-            members.update(visits.put(row, sample))
-        packed |= {member << _MOMENT_BITS | moment: visits.packed(member) for member in members}
+            samples[row << _MOMENT_BITS | moment] = sample_of_union([sketches[row]])
         if len(samples) >= SUMMARISED_AT_ONCE or end == ends[-1]:
-            yield samples, packed
-            samples, packed = {}, {}
-
-
-def _sorted(keys: list[int], pieces: list[Summaries]) -> tuple[Ints, Summaries]:
-    order = np.argsort(keys)
-    columns = (np.concatenate(column)[order] for column in zip(*pieces, strict=True))
-    return np.array(keys)[order], type(pieces[0])(*columns)
+            yield samples
+            samples = {}

@@ -4,7 +4,6 @@ import numpy as np
 
 from wherenext.common.arrays import Ints
 from wherenext.datasets.dataset import Dataset, EventsByUser
-from wherenext.domain.distinct_users import member_of
 from wherenext.domain.events import Event
 from wherenext.domain.interactions import DIRECTIONS, INTERACTION_KINDS, kind_and_place
 from wherenext.domain.kinds import INTERACTIONS
@@ -90,7 +89,6 @@ class CheckInTimeline(Timeline):
             timed,
             interactions=self._interactions_of(label, history),
             now=min(time + 1, int(self.times[label])),  # the crowd has only what is before this
-            member=member_of(user_hash),
         )
 
     def visited_before(self, label: int) -> Ints:
