@@ -52,10 +52,6 @@ class History(NamedTuple):
         renumbered[order] = np.arange(len(order))
         return type(self)(self.rows[order], latest[order], renumbered[slots], times)
 
-    def visited(self) -> Ints:
-        """The rows of the window's events, without the remembered ones."""
-        return self.rows[: int(self.slots.max()) + 1 if len(self.slots) else 0]
-
 
 class HistoryBatch(NamedTuple):
     """Histories side by side, padded on the right with 0.
