@@ -40,7 +40,8 @@ def test_demos_printed_commands_work(tmp_path, first_demo):
             while client.get_user(sent["user_id"]).check_ins[-1] != expected:
                 assert time.monotonic() < deadline, "the check-in never arrived"
         # Distances are from the last check-in, and nothing else would change them.
-        after = json.loads(run("sh", "-c", ask.replace('"limit": 5', '"limit": 100')).stdout)
+        everything = '"limit": 100, "include_current_place": true, "include_closed": true'
+        after = json.loads(run("sh", "-c", ask.replace('"limit": 5', everything)).stdout)
         [visited] = (each for each in after["places"] if each["placeId"] == sent["place_id"])
         assert visited["distanceMeters"] == 0 < max(e["distanceMeters"] for e in before["places"])
 

@@ -63,14 +63,14 @@ async def test_a_deleted_person_is_erased_everywhere_and_does_not_come_back(serv
     number = store.open("recommend", version).vocabulary.user(user_hash("user-1"))
     others = await served.recommend("user-2", request_time=clock.timestamp(NOW))
 
+    assert ids(await served.recommend("stranger", categories=["Haunt"])) == ["haunt"]
     await served.call("DeleteUser", user_id="user-1")
     assert not (await served.call("GetUser", user_id="user-1")).ListFields()
     await load(city, remote_handler(served.channel, "Publish"))
     await served.call("Publish", check_ins=long_ago[1:])
     await served.settle()
-    assert ids(await served.recommend("stranger", categories=["Haunt"])) == ["haunt"]
-    assert (await run_trainer(served))["erased_events"] > 100
     assert ids(await served.recommend("stranger", categories=["Haunt"])) == []
+    assert (await run_trainer(served))["erased_events"] > 100
     await run_trainer(served, log_retention_days=1e-9)
 
     held = await everything_about("user-1", served.settings)

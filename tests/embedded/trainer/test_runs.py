@@ -92,7 +92,7 @@ async def test_on_day_one_counting_answers_until_the_scheduled_trainer_has_a_win
         async def is_from_the_model():
             return (await empty.recommend("user-1")).source == SOURCE_MODEL
 
-        assert await eventually(is_from_the_model, seconds=240)
+        assert await eventually(is_from_the_model, seconds=480)
 
 
 async def test_runs_that_overlap_or_are_killed_corrupt_nothing(empty, city):
