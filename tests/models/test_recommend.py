@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from tests.support.api import running_embedded
 from tests.support.builders import ids, place
 from tests.support.cuda_kernels import nodes_without_a_cuda_kernel
 from wherenext.common import clock
@@ -143,7 +144,13 @@ def test_training_sees_the_trail_that_serving_would_have(city):
         assert [a.tolist() for a in timeline.history(label)] == [a.tolist() for a in served]
 
 
-async def test_the_served_ranking_equals_the_offline_one(served, city, trained_models):
+@pytest.fixture
+async def unsteered(tmp_path, city, trained_models):
+    async with running_embedded(tmp_path, trained_models, replace(city, queries={})) as system:
+        yield system
+
+
+async def test_the_served_ranking_equals_the_offline_one(unsteered, city, trained_models):
     store = ModelStore(trained_models)
     bundle = store.open("recommend", store.deployment("recommend").live)
     timeline = RecommendTask(city, Split(shares=(1, 1)), bundle.vocabulary).timeline
@@ -157,8 +164,11 @@ async def test_the_served_ranking_equals_the_offline_one(served, city, trained_m
         for timed in (True, False):
             # The store has every event, and scoring reads the crowd as it stands.
             offline = ranker.rank([replace(timeline.request(label, timed), now=clock.END_OF_TIME)])
-            response = await served.recommend(
+            response = await unsteered.recommend(
                 timeline.user_ids[timeline.users[label]],
+                include_current_place=True,
+                include_closed=True,
+                max_per_brand=0,
                 request_time=clock.timestamp(timeline.events[label - 1].time),
                 visit_time=clock.timestamp(timeline.events[label].time) if timed else None,
             )
@@ -188,7 +198,9 @@ def test_scrambled_test_rows_change_neither_the_model_nor_its_first_predictions(
     lists = []
     for task, model in zip((honest, canary), models, strict=True):
         task.timeline.count_users(until=0)
-        requests = [task.timeline.request(label, True) for label in firsts]
+        # With the crowd as it was at the cut: later on, it rightly has others' test events.
+        cut = int(task.timeline.times[labels].min()) - 1
+        requests = [replace(task.timeline.request(label, True), now=cut) for label in firsts]
         lists.append(ranked(TorchNetwork(model, best_device()), task, requests).log_scores)
     np.testing.assert_array_equal(*lists)
 
