@@ -43,9 +43,9 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(items):
     for item in items:
         # The stack's tests mostly wait, so `make test` runs them beside the rest.
-        item.add_marker(
-            pytest.mark.xdist_group("stack" if "stack" in item.path.parts[-2:] else "rest")
-        )
+        if not item.get_closest_marker("xdist_group"):
+            group = "stack" if "stack" in item.path.parts[-2:] else "rest"
+            item.add_marker(pytest.mark.xdist_group(group))
         if {"servers", "secured", "valkey_cluster"} & set(item.fixturenames):
             item.add_marker(pytest.mark.stack)
         if {"first_demo", "trained_models"} & set(item.fixturenames):

@@ -79,6 +79,7 @@ async def test_a_trial_takes_a_stable_share_and_each_version_gets_its_hit_rate(
     assert f"0.000 ({sizes[CONTROL]})" in shown and "-1.000 (" in shown and "worse" in shown
 
 
+@pytest.mark.xdist_group("stack")  # evens out the two processes
 async def test_on_day_one_counting_answers_until_the_scheduled_trainer_has_a_winner(empty, city):
     assert not (await empty.recommend("user-1")).places
     changes = {"train_every_hours": 1 / 3600, "gate_labels": 200}
