@@ -17,6 +17,7 @@ MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 WEEK = 7 * DAY
+SATURDAY = 5 * 24  # its first hour of the week
 END_OF_TIME = 4_102_444_800 * SECOND  # the year 2100
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

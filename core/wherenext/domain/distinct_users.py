@@ -27,10 +27,6 @@ class Sample(NamedTuple):
     seconds: Array  # (n, TIMES) of each one's events: ascending, and then 0 for each that it lacks
     scale: float  # the users that each one stands for
 
-    @property
-    def size(self) -> int:
-        return round(len(self.members) * self.scale)
-
 
 NO_ONE = Sample(np.zeros(0, "<u4"), np.zeros((0, TIMES), "<u4"), 1)
 

@@ -18,7 +18,6 @@ HEATS = 2 * len(HALF_LIVES)  # of everyone, and then of newcomers
 HARMONICS = 3  # of the day
 RHYTHMS = 2 * HARMONICS + 1  # a cosine and a sine for each, and the weekend
 TRAITS = 3 + RHYTHMS
-SATURDAY = 120  # its first hour of the week
 _UNSEEN_VISITS = 4  # evenly spread ones, so that a few real visits make only a faint rhythm
 
 
@@ -77,5 +76,5 @@ def summarise_places(
 def waves(hours_of_week: Array) -> Array:
     """(RHYTHMS, n). Each has a mean of 0 over the week."""
     phases = np.arange(1, HARMONICS + 1, dtype=np.float32)[:, None] * hours_of_week * (np.pi / 12)
-    weekend = (hours_of_week >= SATURDAY) - np.float32(2 / 7)
+    weekend = (hours_of_week >= clock.SATURDAY) - np.float32(2 / 7)
     return np.vstack([np.cos(phases), np.sin(phases), 2 * weekend])

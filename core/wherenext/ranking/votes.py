@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_SATURDAY = 5 * 24  # as an hour of the week
+from wherenext.common import clock
 
 
 class VoteRule(NamedTuple):
@@ -25,7 +25,7 @@ def event_votes(context: Any, rule: VoteRule, xp: Any = np) -> Any:
     likeness = xp.cos((context.visit_hour - hour) * (math.pi / 12)) - 1
     sharpness = rule.hour_sharpness * context.timed[:, None]  # "where next" may be at any hour
     by_hour = rule.other_hours + xp.exp(sharpness * likeness)
-    is_same_days = (context.visit_hour >= _SATURDAY) == (hour >= _SATURDAY)
+    is_same_days = (context.visit_hour >= clock.SATURDAY) == (hour >= clock.SATURDAY)
     by_day = xp.where(is_same_days, ones, ones * rule.other_days)
 
     # Events are newest first, and slot 0 is the latest one's item.

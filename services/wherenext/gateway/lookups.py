@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from wherenext.common import clock
-from wherenext.domain.interactions import DISMISS, SAVE, kind_and_place
+from wherenext.domain.interactions import DISMISS, SAVE, places_of_kind
 from wherenext.domain.kinds import CHECK_INS, EVENT_KINDS, INTERACTIONS, EventKind
 from wherenext.domain.listings import Listing, listings
 from wherenext.domain.opening_hours import is_open
@@ -30,7 +30,8 @@ async def get_user(store: Store, request: api.GetUserRequest) -> api.GetUserResp
         for kind, window in windows.items()
     }
     acted = events[CHECK_INS.name] + events[INTERACTIONS.name]
-    marked = {kind: _marked(windows[INTERACTIONS], kind) for kind in (SAVE, DISMISS)}
+    subjects = windows[INTERACTIONS].subjects() | windows[INTERACTIONS].older
+    marked = {kind: places_of_kind(subjects, kind) for kind in (SAVE, DISMISS)}
     latest_marked = [*marked[SAVE][:WINDOW_SIZE], *marked[DISMISS][:WINDOW_SIZE]]
     place_ids = [event.place_id for event in acted] + latest_marked
     visible = await _visible_places(store, place_ids, windows[CHECK_INS])
@@ -47,11 +48,6 @@ async def get_user(store: Store, request: api.GetUserRequest) -> api.GetUserResp
         dismissed_place_ids=dict.fromkeys(map(shown_id, marked[DISMISS])),
         **events,
     )
-
-
-def _marked(interactions: Window, kind: str) -> list[str]:
-    subjects = map(kind_and_place, interactions.subjects() | interactions.older)
-    return [place_id for each, place_id in subjects if each == kind]
 
 
 async def get_place(store: Store, request: api.GetPlaceRequest) -> api.GetPlaceResponse:

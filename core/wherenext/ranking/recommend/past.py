@@ -6,7 +6,12 @@ import numpy as np
 
 from wherenext.common.arrays import Ints
 from wherenext.domain import unverified
-from wherenext.domain.interactions import DISMISS, INTERACTION_KINDS, kind_and_place, subject_of
+from wherenext.domain.interactions import (
+    DISMISS,
+    INTERACTION_KINDS,
+    kind_and_place,
+    places_of_kind,
+)
 from wherenext.domain.visibility import opens
 from wherenext.ranking.catalogue import Catalogue
 from wherenext.ranking.history import History
@@ -80,8 +85,4 @@ def older_visits(window: StoredWindow, catalogue: Catalogue, until: int | None =
 
 def marked_rows(window: StoredWindow, catalogue: Catalogue, kind: str) -> list[int]:
     """The places that the user has saved, or dismissed, whether or not they may see them."""
-    starts = subject_of(kind, ""), unverified.MARK + subject_of(kind, "")
-    subjects = window.subjects[:] + window.older_subjects[:]
-    return catalogue.rows_of(
-        [each.partition(":")[2] for each in subjects if each.startswith(starts)]
-    )
+    return catalogue.rows_of(places_of_kind(window.subjects[:] + window.older_subjects[:], kind))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from wherenext.common import clock
 from wherenext.models.networks.layers import (
     at_slots,
     feature_count,
@@ -21,7 +22,6 @@ from wherenext.models.networks.layers import (
 )
 
 _RADIANS_PER_HOUR = math.pi / 12
-_SATURDAY = 120  # its first hour of the week
 
 
 class Similarity(NamedTuple):
@@ -171,7 +171,7 @@ def _event_features(c: Any, times: _Times, rank: Tensor, has_previous: Tensor) -
         day_match_narrow=(30 * day - 30).exp(),
         week_cosine=week,
         week_match=(40 * week - 40).exp(),
-        is_same_part_of_week=((c.visit_hour >= _SATURDAY) == (hour >= _SATURDAY)).float(),
+        is_same_part_of_week=((c.visit_hour >= clock.SATURDAY) == (hour >= clock.SATURDAY)).float(),
         log_gap=log_gap,
         gap_mismatch=(log_gap - log_hours(times.idle)).abs() * is_timed,
         previous_day_cosine=previous_phase.cos() * has_previous,
